@@ -1,0 +1,1 @@
+"""Plain values, and the rules that need nothing but them."""

@@ -1,0 +1,188 @@
+"""What a guarded call returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Generic, Protocol, TypeVar, cast
+
+import msgspec
+
+from stayhand.model.action import Action
+from stayhand.model.effect import Effect
+from stayhand.model.errors import Blocked
+from stayhand.model.instants import optional_datetime
+from stayhand.model.messages import message
+from stayhand.model.status import WAITING, Status
+from stayhand.model.values import encode, shown, unpack
+from stayhand.model.vocabulary import UNDO_TOOL, Code, Kind, Route
+
+T = TypeVar("T")
+STORED: Any = object()
+
+
+class Watcher(Protocol):
+    """Waits for an action to settle."""
+
+    def wait(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]: ...
+
+    async def wait_async(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]: ...
+
+
+class Outcome(Generic[T]):
+    """What became of a call. A pause or a refusal is an outcome too, never an exception.
+
+    `str(outcome)` is compact JSON, written for a model.
+    """
+
+    __slots__ = ("_action", "_foreign", "_note", "_result", "_watcher", "dry_run", "repeat", "steps")
+
+    def __init__(
+        self,
+        action: Action,
+        watcher: Watcher | None = None,
+        *,
+        result: Any = STORED,
+        repeat: bool = False,
+        dry_run: bool = False,
+        foreign: bool = False,
+        note: str = "",
+        steps: Sequence[Outcome[Any]] = (),
+    ) -> None:
+        self._action, self._watcher, self._result, self._note = action, watcher, result, note
+        self._foreign = foreign  # of another run, so this one's agent cannot cancel or undo it
+        self.repeat, self.dry_run, self.steps = repeat, dry_run, list(steps)
+
+    @property
+    def id(self) -> str:
+        """Empty if nothing was recorded: a dry run, an ungated read, or an unreachable ledger."""
+        return self._action.id
+
+    @property
+    def tool(self) -> str:
+        return self._action.call.tool
+
+    @property
+    def run_id(self) -> str:
+        return self._action.call.run.id
+
+    @property
+    def status(self) -> Status:
+        return self._action.status
+
+    @property
+    def code(self) -> Code | None:
+        """Why it was refused, or is waiting."""
+        explains = self.status == "refused" or self.status in WAITING or not self.id
+        return self._action.decision.code if explains else None
+
+    @property
+    def route(self) -> Route:
+        return self._action.decision.route
+
+    @property
+    def kind(self) -> Kind:
+        return self._action.decision.kind
+
+    @property
+    def tier(self) -> str | None:
+        return self._action.decision.tier
+
+    @property
+    def strangers(self) -> list[str]:
+        return list(self._action.decision.strangers)
+
+    @property
+    def why(self) -> list[str]:
+        """The reasons, for people. They may name tiers and facts, so `str(outcome)` leaves them out."""
+        return list(self._action.decision.why)
+
+    @property
+    def message(self) -> str:
+        return f"{message(self._action, repeat=self.repeat, dry_run=self.dry_run)} {self._note}".strip()
+
+    @property
+    def result(self) -> T | None:
+        return cast("T | None", unpack(self._action.result) if self._result is STORED else self._result)
+
+    @property
+    def effect(self) -> Effect:
+        return self._action.effect.public()
+
+    @property
+    def digest(self) -> str:
+        return self._action.digest
+
+    @property
+    def superseded_by(self) -> str | None:
+        return self._action.superseded_by
+
+    @property
+    def release_at(self) -> datetime | None:
+        return optional_datetime(self._action.release_at if self.status == "held" else None)
+
+    @property
+    def undo_until(self) -> datetime | None:
+        return optional_datetime(self._action.undo_until if self._action.call.reversible else None)
+
+    @property
+    def undo(self) -> dict[str, Any] | None:
+        return self._ready_call(UNDO_TOOL, self.status in ("done", "undo_failed") and bool(self.undo_until))
+
+    @property
+    def cancel(self) -> dict[str, Any] | None:
+        return self._ready_call("cancel_action", self.status in WAITING and not self._action.plan)
+
+    @property
+    def commit(self) -> dict[str, Any] | None:
+        return self._ready_call("commit_action", self.status == "previewed")
+
+    def unwrap(self) -> T:
+        """The tool's result. Raises `Blocked` unless the call is done."""
+        if self.status != "done":
+            raise Blocked(self)
+        return cast(T, self.result)
+
+    def wait(self, timeout: float | None = None) -> Outcome[T]:
+        """The outcome once it has settled, or as it stands after `timeout` seconds."""
+        return self._watcher.wait(self, timeout) if self._watcher and self.id else self
+
+    async def wait_async(self, timeout: float | None = None) -> Outcome[T]:
+        return await self._watcher.wait_async(self, timeout) if self._watcher and self.id else self
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the model is told, as ordinary JSON values."""
+        effect = self._action.effect
+        fields = {
+            "id": self.id,
+            "status": self.status,
+            "code": self.code,
+            "message": self.message,
+            "repeat": self.repeat,
+            "dry_run": self.dry_run,
+            "result_cut": self._action.result_cut,
+            "changes": effect.changes if self.status == "previewed" else None,
+            "consequences": [item.text for item in effect.consequences if not item.reversible],
+            "release_at": self.release_at,
+            "undo_until": self.undo_until if self.undo else None,
+            "superseded_by": self.superseded_by,
+            "undo": self.undo,
+            "cancel": self.cancel,
+            "commit": self.commit,
+            "steps": [step.to_dict() for step in self.steps],
+        }
+        told = {name: value for name, value in fields.items() if value}
+        if self._action.result is not None:
+            told["result"] = shown(self._action.result)
+        return cast("dict[str, Any]", msgspec.to_builtins(told))
+
+    def __str__(self) -> str:
+        return encode(self.to_dict()).decode()
+
+    def __repr__(self) -> str:
+        return f"Outcome({self})"
+
+    def _ready_call(self, tool: str, offered: bool) -> dict[str, Any] | None:
+        if not offered or not self.id or self._foreign:
+            return None
+        return {"tool": tool, "arguments": {"action_id": self.id}}
