@@ -1,0 +1,1 @@
+"""Deciding. Once a policy is loaded, nothing here does any I/O."""

@@ -1,0 +1,79 @@
+"""From a file or a dict to a `Policy`, refusing one whose parts do not fit together."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import msgspec
+
+from stayhand.documents.shapes import validated
+from stayhand.documents.source import Given, Place, Source
+from stayhand.model.errors import PolicyError
+from stayhand.model.text import did_you_mean
+from stayhand.policy.expressions import Expression
+from stayhand.policy.rules import Policy
+from stayhand.policy.schema import Document, Limit, ToolRules
+
+Problem = tuple[Place, str]
+_NEEDS_CURRENCY = "this needs the policy's currency; add a line such as `currency: GBP` at the top"
+
+
+def load_policy(given: Given | None) -> Policy:
+    return compile_policy(read_policy(given))
+
+
+def read_policy(given: Given | None) -> Source:
+    return Source({} if given is None else given, "policy", PolicyError)
+
+
+def compile_policy(source: Source) -> Policy:
+    document = validated(Document, source)
+    if problems := list(_problems(document)):
+        raise source.error(problems)
+    return Policy(document, source.data)
+
+
+@lru_cache(maxsize=32)
+def stored_policy(content: str) -> Policy:
+    return load_policy(msgspec.json.decode(content))
+
+
+def _problems(document: Document) -> Iterator[Problem]:
+    if document.rates and not document.currency:
+        yield ("rates",), _NEEDS_CURRENCY
+    yield from _limit_problems(document, document.limits, ("limits",))
+    for name, surface in document.surfaces.items():
+        if surface.needs_grant and surface.reach != "tenant":
+            yield ("surfaces", name, "needs_grant"), "a grant widens reach to the tenant; add `reach: tenant`"
+    for name, rules in document.tools.items():
+        yield from _limit_problems(document, rules.limits, ("tools", name, "limits"))
+        yield from _tier_problems(document, rules, ("tools", name, "tiers"))
+        if rules.effect and rules.effect.amount and not (rules.effect.currency or document.currency):
+            yield ("tools", name, "effect", "amount"), _NEEDS_CURRENCY
+
+
+def _limit_problems(document: Document, limits: list[Limit], place: Place) -> Iterator[Problem]:
+    for index, limit in enumerate(limits):
+        if limit.worth is not None and not document.currency:
+            yield (*place, index, "worth"), _NEEDS_CURRENCY
+
+
+def _tier_problems(document: Document, rules: ToolRules, place: Place) -> Iterator[Problem]:
+    groups, names = document.approvals.groups, set()
+    for index, tier in enumerate(rules.tiers):
+        here, last = (*place, index), index == len(rules.tiers) - 1
+        if last and tier.when:
+            yield ((*here, "when"), "the last tier must catch every other call; add one after it with no `when`")
+        if not last and not tier.when:
+            yield here, "a tier with no `when` hides those after it; give it a condition or move it last"
+        if tier.name and tier.name in names:
+            yield (*here, "name"), f"two tiers are named `{tier.name}`; rename one"
+        names.add(tier.name)
+        if tier.when and not document.currency and "worth" in Expression(tier.when).names("effect"):
+            yield (*here, "when"), _NEEDS_CURRENCY
+        if tier.approvers and tier.approvers not in groups:
+            fix = did_you_mean(tier.approvers, groups) if groups else "add it under `approvals: groups:`"
+            yield (*here, "approvers"), f"there is no group `{tier.approvers}`; {fix}"
+        elif groups:
+            people = groups[tier.approvers] if tier.approvers else [n for g in groups.values() for n in g]
+            if tier.quorum > len({name.lower() for name in people}):
+                yield (*here, "quorum"), "there are fewer approvers than that; lower it or add people"

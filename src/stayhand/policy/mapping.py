@@ -1,0 +1,81 @@
+"""An effect worked out from the policy's `effect:` mapping, for tools that have no preview in code."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from stayhand.model.effect import Effect, distinct
+from stayhand.model.errors import PolicyError
+from stayhand.model.money import Money
+from stayhand.model.run import Run
+from stayhand.model.values import shown
+from stayhand.policy.expressions import Expression, Inputs, MissingValue
+from stayhand.policy.schema import EffectMapping
+
+_LISTS = ("targets", "recipients", "links")
+_SINGLES = ("tenant", "account", "count", "summary", "uncertain", "reason_code", "justification")
+_TABLES = ("affected", "facts")
+
+
+class Mapper:
+    def __init__(self, mapping: EffectMapping, currency: str | None) -> None:
+        self._currency = currency
+        self._lists = {name: [Expression(source) for source in getattr(mapping, name)] for name in _LISTS}
+        self._singles = {
+            name: Expression(source)
+            for name in (*_SINGLES, "amount", "currency")
+            if (source := getattr(mapping, name)) is not None
+        }
+        self._tables = {
+            name: {key: Expression(source) for key, source in getattr(mapping, name).items()} for name in _TABLES
+        }
+        self.expressions = [
+            *(expression for group in self._lists.values() for expression in group),
+            *self._singles.values(),
+            *(expression for table in self._tables.values() for expression in table.values()),
+        ]
+        self._inputs = Inputs(self.expressions)
+
+    def extend(self, effect: Effect, arguments: dict[str, Any], run: Run) -> Effect:
+        """Add to what the preview found, if there was one. Where both give a value, the preview's stands."""
+        context = self._inputs.context(run, args=arguments)
+
+        def value(expression: Expression) -> Any:
+            try:
+                return expression.evaluate(context)
+            except MissingValue as missing:
+                if missing.name in expression.names("args") and missing.name not in arguments:
+                    return None
+                raise
+
+        found: dict[str, Any] = {}
+        for name, group in self._lists.items():
+            found[name] = distinct([*getattr(effect, name), *_flatten([value(item) for item in group])])
+        for name, table in self._tables.items():
+            mapped = {key: item for key, expression in table.items() if (item := value(expression)) is not None}
+            found[name] = mapped | dict(getattr(effect, name))
+        for name in _SINGLES:
+            if name in self._singles and not getattr(effect, name):
+                found[name] = value(self._singles[name])
+        if effect.amount is None and "amount" in self._singles:
+            amount = self._amount(value(self._singles["amount"]), arguments)
+            currency = value(self._singles["currency"]) if "currency" in self._singles else None
+            found["amount"] = None if amount is None else Money(amount, currency or self._currency or "")
+        try:
+            return replace(effect, **found)
+        except ValueError as error:
+            raise PolicyError(f"the policy's `effect:` mapping gave a bad value: {error}") from None
+
+    def _amount(self, evaluated: Any, arguments: dict[str, Any]) -> Any:
+        # CEL has only floats, so an amount that is just an argument is taken as it was given.
+        name = self._singles["amount"].source.strip().removeprefix("args.")
+        return shown(arguments[name]) if name in arguments else evaluated
+
+
+def _flatten(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _flatten(item)
+    elif value is not None:
+        yield int(value) if isinstance(value, float) and value.is_integer() else value
