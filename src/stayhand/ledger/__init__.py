@@ -1,0 +1,1 @@
+"""The record, and the only SQL. One set of statements serves SQLite and PostgreSQL."""

@@ -1,0 +1,213 @@
+"""Actions. Every change goes through `add` or `save`, which keep marks, meters and history in step."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from stayhand.ledger import history, marks, meters, outbox
+from stayhand.ledger.session import Row, Session, Stale, each
+from stayhand.model.action import LEASE, Action, Call, digest_of
+from stayhand.model.errors import Error, NotFound
+from stayhand.model.marks import Marks, changed_marks
+from stayhand.model.status import ACTIVE, IN_DOUBT, OPEN, TRANSITIONS, WAITING
+from stayhand.model.values import encode
+
+COLUMNS = "a.id, a.version, a.due_at, a.lapse_at, a.state, a.request, a.restore, a.result"
+
+_decode_state = msgspec.json.Decoder(Action).decode
+_decode_call = msgspec.json.Decoder(Call).decode
+_BLANK = {
+    field.name: field.default
+    for field in msgspec.structs.fields(Action)
+    if field.name in ("id", "call", "digest", "version", "due_at", "lapse_at", "restore", "result")
+}
+
+
+def decode(row: Row) -> Action:
+    action_id, version, due_at, lapse_at, state, request, restore, result = row
+    action = _decode_state(state)
+    action.id, action.version, action.due_at, action.lapse_at = action_id, version, due_at, lapse_at
+    action.call, action.digest = _decode_call(request), digest_of(request.encode())
+    action.restore = None if restore is None else msgspec.json.decode(restore)
+    action.result = None if result is None else msgspec.json.decode(result)
+    return action
+
+
+def get(session: Session, action_id: str) -> Action:
+    valid = isinstance(action_id, str) and action_id.isprintable()
+    rows = session.query(f"SELECT {COLUMNS} FROM {{actions}} a WHERE id = ?", (action_id,)) if valid else []
+    if not rows:
+        raise NotFound(f"there is no action {action_id!r:.60} in this ledger")
+    return decode(rows[0])
+
+
+def get_many(session: Session, ids: Iterable[str]) -> dict[str, Action]:
+    if not (wanted := set(ids)):
+        return {}
+    rows = session.query(f"SELECT {COLUMNS} FROM {{each}} e JOIN {{actions}} a ON a.id = e.value", (each(wanted),))
+    return {row[0]: decode(row) for row in rows}
+
+
+def request_text(session: Session, action_id: str) -> str | None:
+    """The exact text that the action's digest is the hash of."""
+    rows = session.query("SELECT request FROM {actions} WHERE id = ?", (action_id,))
+    return rows[0][0] if rows else None
+
+
+def bearing(session: Session, wanted: Sequence[str]) -> dict[str, Action]:
+    """The newest bearer of each mark that has one."""
+    ids = marks.newest(session, wanted)
+    found = get_many(session, ids.values())
+    return {mark: found[action_id] for mark, action_id in ids.items()}
+
+
+def find(
+    session: Session,
+    *,
+    statuses: Iterable[str] | None = None,
+    changed_since: int | None = None,
+    before: str | None = None,
+    after: str | None = None,
+    limit: int = 100,
+    oldest_first: bool = False,
+    equal: Mapping[str, str | None] | None = None,
+) -> list[Action]:
+    """`equal` may name gate, tool, tenant, account, run_id and run_account."""
+    tests: list[tuple[str, Any]] = [(f"{column} = ?", value) for column, value in (equal or {}).items()]
+    tests += [("changed_at >= ?", changed_since), ("id < ?", before), ("id > ?", after)]
+    tests.append(("status IN (SELECT value FROM {each})", None if statuses is None else each(statuses)))
+    tests = [(test, value) for test, value in tests if value is not None]
+    where = " AND ".join(test for test, _ in tests) or "1 = 1"
+    sql = f"SELECT {COLUMNS} FROM {{actions}} a WHERE {where} ORDER BY id {'' if oldest_first else 'DESC'} LIMIT ?"
+    return [decode(row) for row in session.query(sql, [*(value for _, value in tests), limit])]
+
+
+def leased(session: Session, statuses: Iterable[str]) -> list[Action]:
+    """Those that some process has in hand. Quick, however long the history is."""
+    sql = (
+        f"SELECT {COLUMNS} FROM {{actions}} a WHERE gate IN (SELECT name FROM {{gates}}) AND lapse_at IS NOT NULL "
+        "AND status IN (SELECT value FROM {each})"
+    )
+    return [decode(row) for row in session.query(sql, (each(statuses),))]
+
+
+def scan(session: Session, **filters: Any) -> Iterator[Action]:
+    """Every match of `find`, oldest first, a page at a time."""
+    after = None
+    while page := find(session, after=after, oldest_first=True, limit=200, **filters):
+        yield from page
+        after = page[-1].id
+
+
+def add(
+    session: Session, action: Action, *, by: str | None = None, via: str | None = None, own: Marks | None = None
+) -> Action:
+    call, now, request = action.call, session.now, encode(action.call)
+    due_at, lapse_at = action.timers(now)
+    action = action.but(version=1, digest=digest_of(request), changed_at=now, due_at=due_at, lapse_at=lapse_at)
+    state = _state(action)
+    session.write(
+        "INSERT INTO {actions} (id, gate, tool, tenant, account, run_id, run_account, status, version, holder, "
+        "created_at, changed_at, due_at, lapse_at, state, request, restore) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *(action.id, call.gate, call.tool, call.run.tenant, call.owner, call.run.id, call.run.account),
+            *(action.status, action.holder, action.created_at, now, due_at, lapse_at),
+            *(state, request.decode(), _json(action.restore)),
+        ),
+    )
+    history.record(session, action.status, action, state, by, via)
+    _follow(session, None, action, own)
+    return action
+
+
+def save(
+    session: Session,
+    old: Action,
+    new: Action,
+    *,
+    event: str | None = None,
+    by: str | None = None,
+    via: str | None = None,
+    own: Marks | None = None,
+) -> Action:
+    """Replace `old` with `new`, unless another writer got there first: then raise `Stale`."""
+    if new.status != old.status and new.status not in TRANSITIONS.get(old.status, ()):
+        raise Error(f"{old.id} is {old.status}, so it cannot become {new.status}")
+    now = session.now
+    due_at, lapse_at = new.timers(now)
+    if new.status == old.status and new.status in ACTIVE | IN_DOUBT and new.holder == old.holder:
+        lapse_at = old.lapse_at  # only its holder may extend a lease
+        if new.status in ACTIVE and old.due_at is not None and new.queued:
+            due_at = old.due_at  # it has been woken
+    new = new.but(version=old.version + 1, changed_at=now, due_at=due_at, lapse_at=lapse_at)
+    state = _state(new)
+    changed = {
+        "status": new.status,
+        "version": new.version,
+        "holder": new.holder,
+        "changed_at": now,
+        "due_at": due_at,
+        "lapse_at": lapse_at,
+        "state": state,
+    }
+    if old.awaits_purge or new.awaits_purge:
+        changed["purge_at"] = (new.undo_until or now) if new.awaits_purge else None
+    if new.restore is not old.restore:
+        changed["restore"] = _json(new.restore)
+    if new.result is not old.result:
+        changed["result"] = _json(new.result)
+    if new.call is not old.call:  # only erasing does this
+        request = encode(new.call)
+        new.digest = digest_of(request)
+        changed |= {"request": request.decode(), "account": None, "run_account": None}
+    sql = f"UPDATE {{actions}} SET {' = ?, '.join(changed)} = ? WHERE id = ? AND version = ? RETURNING 1"
+    if not session.query(sql, (*changed.values(), old.id, old.version)):
+        raise Stale(old.id)
+    history.record(session, event or new.status, new, state, by, via)
+    _follow(session, old, new, own)
+    return new
+
+
+def renew_lease(session: Session, holder: str, action_id: str) -> None:
+    session.write(
+        "UPDATE {actions} SET lapse_at = ? WHERE id = ? AND holder = ? AND status IN (SELECT value FROM {each})",
+        (session.now + LEASE, action_id, holder, each(ACTIVE | IN_DOUBT)),
+    )
+
+
+def wake(session: Session, action_id: str) -> None:
+    """Make a plan, or the next undo of a run, due."""
+    session.write(
+        "UPDATE {actions} SET due_at = ? WHERE id = ? AND holder IS NULL AND status IN ('undoing', 'running', "
+        "'unknown')",
+        (session.now, action_id),
+    )
+
+
+def _follow(session: Session, old: Action | None, new: Action, own: Marks | None) -> None:
+    added, removed = changed_marks(old, new, own)
+    marks.remove(session, removed, new.id)
+    marks.add(session, added, new.id)
+    meters.apply(session, old, new)
+    if old is not None and old.status != new.status:
+        if new.wakes and new.status not in WAITING | ACTIVE:
+            wake(session, new.wakes)
+        if _ends_a_wait(old, new):
+            outbox.queue(session, outbox.SETTLED, new.call.gate, new.id)
+
+
+def _ends_a_wait(old: Action, new: Action) -> bool:
+    if new.plan or old.status not in {*WAITING, "running", "unknown"} or old.is_draft:
+        return False
+    at_rest = new.status not in OPEN or new.status == "unknown" or (new.status == "ready" and new.is_read)
+    return at_rest and (new.delayed or old.status == "unknown")
+
+
+def _state(action: Action) -> str:
+    return encode(action.but(**_BLANK)).decode()
+
+
+def _json(packed: Any) -> str | None:
+    return None if packed is None else encode(packed).decode()

@@ -1,0 +1,96 @@
+"""Running totals for limits and budgets.
+
+A total is exact, and reading it does not depend on how busy its window is: charges that have left the
+window are taken off only when a total would otherwise be too high.
+"""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from stayhand.ledger.session import ACROSS_TENANTS, Session, each
+from stayhand.model.action import Action
+from stayhand.model.money import EXACT
+from stayhand.model.shares import SPANS_TENANTS, Share, Usage, shares
+
+_UNUSED = Usage()
+
+
+def usage(session: Session, meters: Iterable[str]) -> dict[str, Usage]:
+    """Totals that may still include charges that have left their window. See `sweep`."""
+    if unread := [meter for meter in meters if meter not in session.usage]:
+        if any(meter[0] == SPANS_TENANTS for meter in unread):
+            session.lock(ACROSS_TENANTS)
+        session.usage.update(dict.fromkeys(unread, _UNUSED))
+        for meter, ran, waiting in session.query(
+            "SELECT m.meter, m.ran, m.waiting FROM {each} e JOIN {meters} m ON m.meter = e.value", (each(unread),)
+        ):
+            session.usage[meter] = Usage(Decimal(ran), Decimal(waiting))
+    return session.usage
+
+
+def sweep(session: Session, meters: Iterable[str]) -> None:
+    """Take off the charges that have left their window. Running and unknown actions stay counted."""
+    meters, changed = list(meters), set()
+    usage(session, meters)
+    for meter in meters:
+        for (amount,) in session.query(
+            "DELETE FROM {charges} WHERE meter = ? AND until <= ? AND NOT EXISTS (SELECT 1 FROM {actions} a "
+            "WHERE a.id = {charges}.action_id AND a.status IN ('running', 'unknown')) RETURNING amount",
+            (meter, session.now),
+        ):
+            changed.add(_shift(session, meter, Decimal(amount).copy_negate()))
+    _store(session, changed)
+
+
+def apply(session: Session, old: Action | None, new: Action) -> None:
+    before, after = shares(old), shares(new)
+    if before != after:
+        move(session, new.id, before - after, after - before)
+
+
+def move(session: Session, action_id: str, released: Iterable[Share], taken: Iterable[Share]) -> None:
+    changed = {share.meter for share in (*released, *taken)}
+    usage(session, changed)
+    for share in released:
+        # A charge that was swept or reset has been taken off already.
+        if share.until is None or session.query(
+            "DELETE FROM {charges} WHERE meter = ? AND until = ? AND action_id = ? RETURNING 1",
+            (share.meter, share.until, action_id),
+        ):
+            _shift(session, share.meter, share.amount.copy_negate(), share.waiting)
+    for share in taken:
+        _shift(session, share.meter, share.amount, share.waiting)
+    session.write_many(
+        "INSERT INTO {charges} (meter, until, action_id, amount) VALUES (?, ?, ?, ?)",
+        [(share.meter, share.until, action_id, str(share.amount)) for share in taken if share.until is not None],
+    )
+    _store(session, changed)
+
+
+def reset(session: Session, meter: str) -> None:
+    """Forget what has run. What is waiting still counts."""
+    session.usage[meter] = Usage(waiting=usage(session, [meter])[meter].waiting)
+    session.write("DELETE FROM {charges} WHERE meter = ?", (meter,))
+    _store(session, [meter])
+
+
+def clear(session: Session, prefix: str) -> None:
+    for table in ("{meters}", "{charges}"):
+        session.write(f"DELETE FROM {table} WHERE meter >= ? AND meter < ?", (prefix, f"{prefix}~"))
+
+
+def _shift(session: Session, meter: str, amount: Decimal, waiting: bool = False) -> str:
+    used = session.usage[meter]
+    if waiting:
+        session.usage[meter] = Usage(used.ran, EXACT.add(used.waiting, amount))
+    else:
+        session.usage[meter] = Usage(EXACT.add(used.ran, amount), used.waiting)
+    return meter
+
+
+def _store(session: Session, meters: Iterable[str]) -> None:
+    session.write_many(
+        "INSERT INTO {meters} (meter, ran, waiting) VALUES (?, ?, ?) "
+        "ON CONFLICT (meter) DO UPDATE SET ran = excluded.ran, waiting = excluded.waiting",
+        [(meter, *map(str, session.usage[meter])) for meter in meters],
+    )

@@ -1,0 +1,101 @@
+"""The ledger's tables. Each entry takes the format up one version, and is never edited once released."""
+
+from stayhand.ledger.session import Session
+from stayhand.model.errors import LedgerUnavailable
+
+_FIRST = """
+CREATE TABLE {format} (version INTEGER NOT NULL);
+INSERT INTO {format} VALUES (0);
+
+CREATE TABLE {actions} (
+    id {key} PRIMARY KEY,
+    gate {key} NOT NULL,
+    tool TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    account TEXT,
+    run_id {key} NOT NULL,
+    run_account TEXT,
+    status TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    holder TEXT,
+    created_at BIGINT NOT NULL,
+    changed_at BIGINT NOT NULL,
+    due_at BIGINT,
+    lapse_at BIGINT,
+    purge_at BIGINT,
+    state TEXT NOT NULL,
+    request TEXT NOT NULL,
+    restore TEXT,
+    result TEXT
+);
+CREATE INDEX {actions_by_run} ON {actions} (run_id, id);
+CREATE INDEX {actions_due} ON {actions} (gate, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX {actions_lapsing} ON {actions} (gate, lapse_at) WHERE lapse_at IS NOT NULL;
+CREATE INDEX {actions_to_purge} ON {actions} (gate, purge_at) WHERE purge_at IS NOT NULL;
+
+CREATE TABLE {marks} (
+    mark {key} NOT NULL, n BIGINT NOT NULL, action_id {key} NOT NULL, PRIMARY KEY (mark, n, action_id)
+) {compact};
+
+CREATE TABLE {meters} (meter {key} PRIMARY KEY, ran TEXT NOT NULL, waiting TEXT NOT NULL) {compact};
+CREATE TABLE {charges} (
+    meter {key} NOT NULL, until BIGINT NOT NULL, action_id {key} NOT NULL, amount TEXT NOT NULL,
+    PRIMARY KEY (meter, until, action_id)
+) {compact};
+
+CREATE TABLE {history} (
+    seq {serial},
+    at BIGINT NOT NULL,
+    action_id {key},
+    version INTEGER,
+    event TEXT NOT NULL,
+    actor TEXT,
+    via TEXT,
+    digest TEXT,
+    link BIGINT,
+    detail_hash TEXT,
+    hash TEXT,
+    detail TEXT
+);
+CREATE INDEX {history_by_action} ON {history} (action_id, seq);
+CREATE INDEX {history_by_link} ON {history} (link, seq);
+
+CREATE TABLE {switches} (
+    scope {key} NOT NULL, id {key} NOT NULL, body TEXT NOT NULL, PRIMARY KEY (scope, id)
+) {compact};
+
+CREATE TABLE {policies} (hash {key} PRIMARY KEY, version TEXT, first_used_at BIGINT NOT NULL, content TEXT NOT NULL);
+CREATE TABLE {gates} (name {key} PRIMARY KEY, policy_hash TEXT NOT NULL, import_path TEXT) {compact};
+CREATE TABLE {workers} (holder {key} PRIMARY KEY, gate TEXT NOT NULL, tools TEXT NOT NULL, seen_at BIGINT NOT NULL);
+
+CREATE TABLE {outbox} (
+    seq {serial},
+    gate {key} NOT NULL,
+    topic {key} NOT NULL,
+    action_id TEXT,
+    text TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    due_at BIGINT NOT NULL,
+    attempts INTEGER NOT NULL
+);
+CREATE INDEX {outbox_due} ON {outbox} (gate, topic, due_at)
+"""
+
+MIGRATIONS = [_FIRST]
+
+
+def version(session: Session) -> int:
+    found = int(session.query("SELECT version FROM {format}")[0][0]) if session.has_table("format") else 0
+    if found > len(MIGRATIONS):
+        raise LedgerUnavailable(
+            f"the ledger has format {found}, and this stayhand knows only up to {len(MIGRATIONS)}; upgrade it"
+        )
+    return found
+
+
+def migrate(session: Session) -> None:
+    """All or nothing, under the lock that excludes every writer, so several processes may start at once."""
+    for migration in MIGRATIONS[version(session) :]:
+        for statement in migration.split(";"):
+            session.write(statement)
+        session.write("UPDATE {format} SET version = version + 1")

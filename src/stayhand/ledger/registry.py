@@ -1,0 +1,72 @@
+"""The gates that use this ledger, every policy that they have loaded, and their live workers."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from stayhand.ledger import history
+from stayhand.ledger.session import Session, each
+from stayhand.model.action import LEASE
+from stayhand.model.instants import DAY
+
+
+class GateRow(NamedTuple):
+    name: str
+    policy_hash: str
+    import_path: str | None  # MODULE:GATE
+
+
+class WorkerRow(NamedTuple):
+    holder: str
+    gate: str
+    tools: list[str]
+    seen_at: int
+
+
+def gates(session: Session) -> dict[str, GateRow]:
+    return {row[0]: GateRow(*row) for row in session.query("SELECT name, policy_hash, import_path FROM {gates}")}
+
+
+def current_policy(session: Session, gate: str) -> str | None:
+    """The content of the gate's most recently loaded policy."""
+    rows = session.query(
+        "SELECT content FROM {gates} g JOIN {policies} p ON p.hash = g.policy_hash WHERE g.name = ?", (gate,)
+    )
+    return rows[0][0] if rows else None
+
+
+def policy_content(session: Session, policy_hash: str) -> str | None:
+    rows = session.query("SELECT content FROM {policies} WHERE hash = ?", (policy_hash,))
+    return rows[0][0] if rows else None
+
+
+def register(session: Session, gate: GateRow, version: str | None, content: str) -> None:
+    session.write(
+        "INSERT INTO {policies} (hash, version, first_used_at, content) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (gate.policy_hash, version, session.now, content),
+    )
+    session.write(
+        "INSERT INTO {gates} (name, policy_hash, import_path) VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET "
+        "policy_hash = excluded.policy_hash, import_path = COALESCE(excluded.import_path, {gates}.import_path)",
+        gate,
+    )
+    history.note(session, "policy_loaded", {"gate": gate.name, "version": version, "hash": gate.policy_hash})
+
+
+def heartbeat(session: Session, holder: str, gate: str, tools: Iterable[str]) -> None:
+    session.write(
+        "INSERT INTO {workers} (holder, gate, tools, seen_at) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (holder) DO UPDATE SET tools = excluded.tools, seen_at = excluded.seen_at",
+        (holder, gate, each(tools), session.now),
+    )
+
+
+def sign_out(session: Session, holder: str) -> None:
+    session.write("DELETE FROM {workers} WHERE holder = ? OR seen_at < ?", (holder, session.now - DAY))
+
+
+def workers(session: Session) -> list[WorkerRow]:
+    """Those heard from within one lease."""
+    rows = session.query("SELECT holder, gate, tools, seen_at FROM {workers} WHERE seen_at > ?", (session.now - LEASE,))
+    return [WorkerRow(holder, gate, msgspec.json.decode(tools), seen_at) for holder, gate, tools, seen_at in rows]

@@ -1,0 +1,212 @@
+"""The SQLite driver: one host, any number of processes."""
+
+import os
+import random
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from stayhand.ledger.session import PATIENCE, Driver, Row, Session, expand
+from stayhand.model.errors import LedgerUnavailable
+from stayhand.model.instants import system_now
+
+IN_MEMORY = ":memory:"
+
+_DIALECT = {"each": "json_each(?)", "serial": "INTEGER PRIMARY KEY", "key": "TEXT", "compact": "WITHOUT ROWID"}
+_PRAGMAS = (
+    "PRAGMA journal_mode=WAL",
+    "PRAGMA synchronous=FULL",  # with NORMAL, a power cut can lose a commit whose effect has happened
+    "PRAGMA fullfsync=ON",  # macOS otherwise leaves it in the drive's cache
+    "PRAGMA secure_delete=ON",  # so that `erase` leaves no old copy of a row behind
+    "PRAGMA journal_size_limit=67108864",
+    "PRAGMA cache_size=-16000",
+)
+
+
+@lru_cache(maxsize=1024)
+def _sql(statement: str) -> str:
+    return expand(statement, _DIALECT)
+
+
+class _Session(Session):
+    def __init__(self, connection: apsw.Connection, now: int) -> None:
+        super().__init__()
+        self._cursor, self._now = connection.cursor(), now
+
+    @property
+    def now(self) -> int:
+        return self._now
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self._cursor.execute(_sql(sql), parameters).fetchall()
+
+    def write_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            self._cursor.executemany(_sql(sql), rows)
+
+    def lock(self, name: str) -> None:
+        """SQLite has one writer at a time, so a transaction already holds every lock."""
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_schema WHERE name = ?", (_sql(f"{{{name}}}"),)))
+
+
+class _Line:
+    """A connection that one thread uses at a time."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.connection: apsw.Connection | None = None
+
+    def close(self) -> None:
+        connection, self.connection = self.connection, None
+        if connection is not None:
+            with suppress(apsw.Error):
+                connection.close(force=True)
+
+
+class SQLite(Driver):
+    poll_seconds = 0.05
+
+    def __init__(self, path: str, clock: Callable[[], int] | None) -> None:
+        self.name = path if path == IN_MEMORY else str(Path(path).expanduser().absolute())
+        self._clock = clock or system_now
+        self._writer = _Line()
+        self._reader = self._writer if path == IN_MEMORY else _Line()
+        if path != IN_MEMORY:
+            _drivers.add(self)
+
+    @contextmanager
+    def writing(self, lock: str | None) -> Iterator[Session]:
+        line, committing = self._take(self._writer), False
+        try:
+            connection = line.connection or self._connect(line)
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                yield _Session(connection, self._clock())
+                committing = True
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+        except (apsw.Error, OSError) as error:
+            raise self._unavailable(line, error, committing and not isinstance(error, apsw.FullError)) from error
+        finally:
+            line.lock.release()
+
+    @contextmanager
+    def reading(self, *, snapshot: bool = False) -> Iterator[Session]:
+        # The writer's page cache is warm, so it is the quicker one whenever it is free.
+        if snapshot and self.name != IN_MEMORY:
+            line = self._take(_Line())  # a long read must not hold up the others
+        else:
+            line = self._writer if self._writer.lock.acquire(blocking=False) else self._take(self._reader)
+        try:
+            connection = line.connection or self._connect(line)
+            if snapshot:
+                connection.execute("BEGIN")
+            yield _Session(connection, self._clock())
+        except (apsw.Error, OSError) as error:
+            raise self._unavailable(line, error) from error
+        finally:
+            if line not in (self._writer, self._reader):
+                line.close()
+            elif snapshot and line.connection:
+                line.connection.execute("ROLLBACK")
+            line.lock.release()
+
+    def scrub(self) -> None:
+        with self.reading() as session:
+            session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def health(self) -> list[str]:
+        with self.reading(snapshot=True) as session:
+            problems = [f"damaged: {text}" for (text,) in session.query("PRAGMA quick_check(5)") if text != "ok"]
+        if self.name != IN_MEMORY and os.name == "posix" and os.stat(self.name).st_mode & 0o077:
+            problems.append(f"others can read or write the file; run chmod 600 {self.name}")
+        return problems
+
+    def close(self) -> None:
+        if self.name != IN_MEMORY:
+            for line in (self._reader, self._writer):
+                with line.lock:
+                    line.close()
+
+    def _take(self, line: _Line) -> _Line:
+        if not line.lock.acquire(timeout=PATIENCE):
+            raise LedgerUnavailable(f"the ledger at {self.name} stayed busy for {PATIENCE:.0f} s")
+        return line
+
+    def _connect(self, line: _Line) -> apsw.Connection:
+        if self.name != IN_MEMORY:
+            _create_private(Path(self.name))
+        line.connection = connection = apsw.Connection(self.name, statementcachesize=200)
+        connection.set_busy_handler(wait := _Waiter())
+        for pragma in _PRAGMAS:
+            tries = 0
+            while True:
+                try:
+                    connection.execute(pragma).fetchall()
+                    break
+                except apsw.BusyError:  # changing to WAL does not call the busy handler
+                    if not wait(tries):
+                        raise
+                    tries += 1
+        return connection
+
+    def _unavailable(self, line: _Line, error: Exception, in_doubt: bool = False) -> LedgerUnavailable:
+        if self.name != IN_MEMORY:
+            line.close()  # the next use starts afresh, and so finds a file that has been put right
+        return LedgerUnavailable(f"the ledger at {self.name} is unavailable: {error}", in_doubt=in_doubt)
+
+
+class _Waiter:
+    """SQLite's own handler backs off to 100 ms, which lets busier writers starve this one."""
+
+    _since = 0.0
+
+    def __call__(self, tries: int) -> bool:
+        if tries == 0:
+            self._since = time.monotonic()
+        time.sleep(random.uniform(0.0001, 0.002))
+        return time.monotonic() - self._since < PATIENCE
+
+
+def _create_private(path: Path) -> None:
+    """SQLite gives the WAL the mode of the file. An existing file is left unopened: closing it drops locks."""
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _creating, suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+_creating = threading.Lock()
+_drivers: "weakref.WeakSet[SQLite]" = weakref.WeakSet()
+_held_for_fork: list[_Line] = []
+
+
+def _close_before_fork() -> None:
+    # A child that inherits an open connection believes it holds the parent's file locks, and does not.
+    lines = [line for driver in list(_drivers) for line in (driver._writer, driver._reader)]
+    for line in lines:
+        line.lock.acquire()
+        _held_for_fork.append(line)
+        line.close()
+
+
+def _release_after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_before_fork, after_in_parent=_release_after_fork, after_in_child=_release_after_fork
+    )
