@@ -1,0 +1,63 @@
+"""Removing one account's personal data, and leaving the audit chain verifiable."""
+
+from msgspec.structs import replace
+
+from stayhand.ledger import actions, chain, history, marks
+from stayhand.ledger.session import Session
+from stayhand.model.action import Action, Call
+from stayhand.model.effect import Effect
+from stayhand.model.errors import Error
+from stayhand.model.run import Run
+from stayhand.model.status import OPEN
+from stayhand.model.text import listed
+from stayhand.oversight.lapses import lapse
+
+
+def erase(session: Session, gate: str | None, tenant: str, account: str, by: str, via: str) -> list[str]:
+    """The session excludes every other writer."""
+    theirs = [lapse(session, action) for action in _belonging_to(session, gate, tenant, account)]
+    # Erasing a soft deletion's restore data would leave its rows unpurged for ever.
+    unfinished = [a for a in theirs if a.status in OPEN or (a.awaits_purge and a.call.purgeable)]
+    if unfinished:
+        states = [f"{a.id} ({a.status if a.status in OPEN else 'not yet purged'})" for a in unfinished]
+        raise Error(f"cannot erase {account} until its actions have ended: {listed(states)}")
+    while chain.seal(session):
+        pass
+    ids = [action.id for action in theirs]
+    history.blank(session, ids)
+    for action in theirs:
+        actions.save(session, action, _emptied(action), event=chain.ERASED, by=by, via=via)
+    marks.forget(session, ids)
+    return ids
+
+
+def _belonging_to(session: Session, gate: str | None, tenant: str, account: str) -> list[Action]:
+    found = {
+        action.id: action
+        for column in ("account", "run_account")
+        for action in actions.scan(session, equal={"gate": gate, "tenant": tenant, column: account})
+    }
+    # A plan's summary quotes its steps, whoever else's they are.
+    found |= actions.get_many(session, [action.plan for action in found.values() if action.plan])
+    return [action for action in found.values() if not action.erased]
+
+
+def _emptied(action: Action) -> Action:
+    """What is left says which tool ran, when, under which policy, and who approved it."""
+    call = action.call
+    return Action(
+        id=action.id,
+        call=Call(gate=call.gate, tool=call.tool, run=Run(id=call.run.id, tenant=call.run.tenant), effect=Effect()),
+        status=action.status,
+        decision=replace(action.decision, why=(), say="", strangers=(), worth=None),
+        charges=action.charges,
+        approvals=action.approvals,
+        verdict=action.verdict and replace(action.verdict, reason=None),
+        created_at=action.created_at,
+        ran_at=action.ran_at,
+        settled_at=action.settled_at,
+        attempt=action.attempt + 1,  # so that a late result cannot bring data back
+        plan=action.plan,
+        superseded_by=action.superseded_by,
+        erased=True,
+    )

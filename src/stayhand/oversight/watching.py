@@ -1,0 +1,94 @@
+"""An action's outcome now, and waiting for it to settle."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from stayhand.ledger import actions
+from stayhand.ledger.session import Session
+from stayhand.ledger.store import Ledger
+from stayhand.model.action import Action
+from stayhand.model.errors import LedgerUnavailable
+from stayhand.model.outcome import Outcome
+from stayhand.model.status import IN_DOUBT, OPEN
+from stayhand.oversight.lapses import current, lock_for
+
+T = TypeVar("T")
+
+
+def owed_an_answer(action: Action) -> bool:
+    """It has happened, and its caller has not been told so."""
+    return (action.delayed or action.unanswered) and action.status == "done"
+
+
+def answer(session: Session, action: Action) -> Action:
+    """Note that its caller now knows, so that a later call like it is no longer taken for a blind retry."""
+    if not owed_an_answer(action):
+        return action
+    return actions.save(session, action, action.but(delayed=False, unanswered=False), event="answered")
+
+
+class Watch:
+    def __init__(self, ledger: Ledger, *, for_caller: bool) -> None:
+        self._ledger, self._for_caller = ledger, for_caller
+
+    def present(self, action: Action, **options: Any) -> Outcome[Any]:
+        steps = []
+        if action.is_plan and action.call.steps:
+            found = self._ledger.read(lambda session: actions.get_many(session, action.call.steps))
+            steps = [Outcome[Any](found[step], self) for step in action.call.steps]
+        return Outcome(action, self, steps=steps, **options)
+
+    def outcome(self, action_id: str, *, follow_edits: bool = False) -> Outcome[Any]:
+        action = current(self._ledger, action_id)
+        while follow_edits and action.overruled and action.superseded_by:
+            action = current(self._ledger, action.superseded_by)
+        if self._for_caller and owed_an_answer(action):
+            with suppress(LedgerUnavailable):  # the answer is true even if it cannot be noted
+                self._ledger.transact(lock_for(action), lambda s: answer(s, actions.get(s, action.id)))
+        return self.present(action)
+
+    def wait(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]:
+        for pause in _pauses(timeout):
+            time.sleep(pause)
+            latest = self._look(outcome)
+            if _settled(outcome, latest):
+                break
+        return latest
+
+    async def wait_async(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]:
+        import asyncio
+
+        for pause in _pauses(timeout):
+            await asyncio.sleep(pause)
+            latest = await asyncio.to_thread(self._look, outcome)
+            if _settled(outcome, latest):
+                break
+        return latest
+
+    def _look(self, outcome: Outcome[T]) -> Outcome[T]:
+        if outcome.status not in OPEN:
+            return outcome
+        try:
+            return self.outcome(outcome.id, follow_edits=True)
+        except LedgerUnavailable:
+            return outcome
+
+
+def _settled(first: Outcome[Any], latest: Outcome[Any]) -> bool:
+    action = latest._action
+    if action.status in IN_DOUBT:
+        # News, unless the waiter knew it already or the gate is still finding out.
+        return first.status != action.status and not (action.holder or action.check_at)
+    if action.status == "ready":
+        return action.needs_caller
+    return action.status not in OPEN
+
+
+def _pauses(timeout: float | None) -> Iterator[float]:
+    end, pause = time.monotonic() + (float("inf") if timeout is None else timeout), 0.002
+    yield 0
+    while (left := end - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 1.5, 0.1)
