@@ -1,0 +1,3 @@
+from stayhand.cli import main
+
+main()

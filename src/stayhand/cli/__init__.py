@@ -1,0 +1,52 @@
+"""The `stayhand` command. Exit 0: done; 1: refused, or a check failed; 2: bad usage or input."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import typer
+
+from stayhand.model.errors import BadInput, Error, NotFound
+from stayhand.model.text import visible
+
+# Each module here has a `register(app)`. Only the one that is asked for is imported, so commands start quickly.
+_COMMANDS = {
+    "demo": ["demo"],
+    "init": ["init"],
+    "doctor": ["doctor"],
+    "deciding": ["list", "show", "approve", "reject", "edit", "cancel", "undo", "resolve"],
+    "stopping": ["stop", "resume"],
+    "running": ["worker", "purge", "erase"],
+    "policy": ["policy"],
+    "review": ["review"],
+    "replay": ["replay"],
+    "audit": ["audit"],
+}
+
+
+def main(arguments: list[str] | None = None) -> Any:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_stayhand)
+    asked = [module for module, names in _COMMANDS.items() if arguments and arguments[0] in names]
+    for module in asked or _COMMANDS:
+        import_module(f"stayhand.cli.{module}").register(app)
+    try:
+        return app(arguments, prog_name="stayhand")
+    except Error as error:
+        print(f"stayhand: {visible(str(error), keep_lines=True)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInput | NotFound) else 1)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"stayhand {version('stayhand')}")
+        raise typer.Exit
+
+
+def _stayhand(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    """The layer between an AI agent and the actions it cannot take back."""

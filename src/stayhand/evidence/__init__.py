@@ -1,0 +1,1 @@
+"""Evidence of how the controls work: replay and review."""

@@ -1,0 +1,1 @@
+"""The agent's side. `pipeline.py` is the way that every call takes."""

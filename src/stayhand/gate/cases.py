@@ -1,0 +1,182 @@
+"""From a request to a case: its preview, the policy's ruling, and the reviewer's. No transaction is open here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from stayhand.gate.context import ActionView, views
+from stayhand.gate.core import Core
+from stayhand.gate.runs import Frame, frames
+from stayhand.gate.steps import Invoke, Steps, StillRunning, is_async
+from stayhand.gate.tool import NO_EFFECT, Hook, Request, Tool
+from stayhand.ledger import marks
+from stayhand.model.action import Action, Call
+from stayhand.model.decision import Decision
+from stayhand.model.effect import Effect
+from stayhand.model.errors import BadAmount, BadInput, NotDone, PolicyError
+from stayhand.model.instants import SECOND, to_instant
+from stayhand.model.marks import Marks
+from stayhand.model.run import DEFAULT_TENANT
+from stayhand.model.text import masked, shorten, storable
+from stayhand.model.values import encode, pack
+from stayhand.model.vocabulary import Code, Route
+from stayhand.policy.judging import DEFAULT_HOLD, Ruling, find_strangers, judge
+from stayhand.policy.rules import Policy
+
+_REVIEWS: dict[object, Route] = {None: "run", True: "run", "run": "run", False: "refuse", "refuse": "refuse"}
+_REVIEWS |= {"hold": "hold", "approve": "approve"}
+
+
+@dataclass(slots=True)
+class Case:
+    call: Call
+    ruling: Ruling
+    restore: Any = None
+    resolved: bool = True  # false if its preview failed, so that its effect says nothing
+
+
+def refusal(policy: Policy, call: Call, code: Code, why: str, say: str | None = None) -> Decision:
+    plain = Decision(kind=call.declared or "final", policy_version=policy.version, policy_hash=policy.hash)
+    return plain.tightened("refuse", code, why, say)
+
+
+def ends_at(core: Core, tool: Tool, frame: Frame) -> int | None:
+    """A call's time is the smaller of its timeout and what is left of the run's."""
+    deadline = frame.open.run.deadline
+    if deadline is None:
+        return None if tool.timeout is None else core.now() + tool.timeout
+    return min(to_instant(deadline), core.now() + tool.timeout) if tool.timeout else to_instant(deadline)
+
+
+def invoke(core: Core, tool: Tool, frame: Frame, view: ActionView, hook: Hook, *args: Any, **kwargs: Any) -> Invoke:
+    end = view._ends_at
+    return Invoke(
+        partial(hook, *args, **kwargs),
+        is_async(hook),
+        ((views, view), (frames, frame)),
+        None if end is None else max(end - core.now(), 0) / SECOND,
+        home=tool.home,
+    )
+
+
+def unrecorded_view(core: Core, tool: Tool, frame: Frame, call: Call, values: dict[str, Any]) -> ActionView:
+    action = Action(call=call, status="previewed", decision=_UNDECIDED, created_at=0)
+    return ActionView(action, lambda: values, ends_at(core, tool, frame))
+
+
+_UNDECIDED = Decision()
+
+
+def describe_error(error: BaseException, secrets: Sequence[str]) -> str:
+    if isinstance(error, StillRunning):
+        return "it ran out of time"
+    try:
+        text = shorten(masked(storable(str(error)), secrets), 2000)
+    except Exception:
+        text = ""
+    return text if isinstance(error, NotDone) and text else f"{type(error).__name__}: {text}".rstrip(": ")
+
+
+def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Action | None = None) -> Steps[Case]:
+    """`earlier` is the waiting action, if this is its check just before it runs."""
+    call, policy = request.call, core.policy
+    try:
+        effect, restore = yield from _resolve(core, tool, frame, request)
+    except Exception as error:
+        if isinstance(error, StillRunning) and error.interruption:
+            raise error.interruption from None
+        return Case(call, Ruling(_preview_refusal(core, tool, request, error)), resolved=False)
+    call = replace(call, effect=effect)
+    ruling = rule(core, policy, frame, call, earlier)
+    unchanged = earlier and earlier.decision.tier == ruling.decision.tier and earlier.call.effect == effect
+    if ruling.review and not unchanged:
+        ruling = ruling._replace(decision=(yield from _review(core, tool, frame, request, call, ruling)))
+    return Case(call, ruling, restore)
+
+
+def rule(core: Core, policy: Policy, frame: Frame, call: Call, earlier: Action | None = None) -> Ruling:
+    strangers: list[str] = []
+    if call.effect.recipients or call.effect.links:
+        try:
+            strangers = find_strangers(policy, call.run, call.effect, frame.open.known)
+        except PolicyError as error:
+            return Ruling(refusal(policy, call, "policy_error", f"the policy cannot judge it: {error}"))
+    if strangers:
+        wanted = Marks(call).introduced(strangers)
+        met = core.ledger.read(lambda session: marks.newest(session, wanted))
+        # An action's own approval does not move it to another tier.
+        own = earlier.decision.strangers if earlier else ()
+        strangers = [name for name, mark in zip(strangers, wanted, strict=True) if mark not in met or name in own]
+    return judge(policy, call, strangers, core.now())
+
+
+def _resolve(core: Core, tool: Tool, frame: Frame, request: Request) -> Steps[tuple[Effect, Any]]:
+    effect, preview, call = NO_EFFECT, tool.declared.preview, request.call
+    if preview is not None:
+        view = unrecorded_view(core, tool, frame, call, request.values)
+        effect = yield invoke(core, tool, frame, view, preview, **tool.preview_arguments(request.values))
+        if not isinstance(effect, Effect):
+            raise TypeError(f"a preview must return an Effect, not {type(effect).__name__}")
+    if tool.rule.mapper is not None:
+        effect = tool.rule.mapper.extend(effect, call.arguments, call.run)
+    if effect is NO_EFFECT:
+        return effect, None
+    restore, effect = None if effect.restore is None else pack(effect.restore, exact=True), effect.stored()
+    if request.secrets:
+        if masked(restore, request.secrets) != restore:
+            raise BadInput("`restore` holds a secret argument; have the undo read it from action.arguments")
+        effect = _mask_effect(effect, request.secrets)
+    encode(effect)  # text that cannot be stored is found here, not inside a transaction
+    return effect, restore
+
+
+def _mask_effect(effect: Effect, secrets: Sequence[str]) -> Effect:
+    texts = ("summary", "targets", "recipients", "links", "changes", "details", "facts", "justification", "affected")
+    consequences = [(masked(item.text, secrets), item.reversible) for item in effect.consequences]
+    found = {name: masked(msgspec.to_builtins(getattr(effect, name)), secrets) for name in texts}
+    return replace(effect, consequences=consequences, **found)
+
+
+def _preview_refusal(core: Core, tool: Tool, request: Request, error: Exception) -> Decision:
+    call, text = request.call, masked(storable(str(error)), request.secrets)
+    if isinstance(error, BadAmount):
+        return refusal(core.policy, call, "invalid_arguments", text)
+    if isinstance(error, PolicyError):
+        return refusal(core.policy, call, "policy_error", f"the policy cannot judge it: {text}")
+    if isinstance(error, StillRunning):
+        return refusal(core.policy, call, "deadline", "its preview ran out of time")
+    why = f"its preview failed: {describe_error(error, request.secrets)}"
+    # Scope has not been checked yet, so an error's text could describe someone else's record.
+    scoped = call.run.account is not None or call.run.tenant != DEFAULT_TENANT
+    hidden = scoped and not isinstance(error, (*tool.fails_cleanly, BadInput))
+    say = f"its preview failed with {type(error).__name__}" if hidden else why
+    return refusal(core.policy, call, "preview_failed", why, say)
+
+
+def _review(core: Core, tool: Tool, frame: Frame, request: Request, call: Call, ruling: Ruling) -> Steps[Decision]:
+    """A reviewer can only tighten. One that fails, or answers something else, sends the call to a person."""
+    decision, name = ruling.decision, ruling.review or ""
+    if name not in core.reviewers:
+        return decision.tightened(
+            "refuse", "policy_error", f"the policy names a reviewer, `{name}`, that the gate lacks"
+        )
+    blind = replace(call, run=replace(call.run, request=None))
+    values = {k: v for k, v in request.values.items() if k in call.arguments and k not in call.secret}
+    view = unrecorded_view(core, tool, frame, blind, values)
+    try:
+        answer = yield invoke(core, tool, frame, view, core.reviewers[name], view)
+        verdict, reason = answer if isinstance(answer, tuple) else (answer, "")
+        route = _REVIEWS[verdict]
+    except Exception as error:
+        if isinstance(error, StillRunning) and error.interruption:
+            raise error.interruption from None
+        route, reason = "approve", f"it gave no usable answer ({describe_error(error, request.secrets)})"
+    if route == "run":
+        return decision
+    why = f"the reviewer `{name}` objected" + (f": {shorten(storable(str(reason)), 500)}" if reason else "")
+    decision = replace(decision, hold=decision.hold or DEFAULT_HOLD) if route == "hold" else decision
+    return decision.tightened(route, "review", why, "An independent review objected")

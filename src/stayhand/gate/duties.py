@@ -1,0 +1,63 @@
+"""What to do with an action that is due, whether a worker or its own caller does it."""
+
+from typing import Any
+
+from stayhand.gate.core import Core
+from stayhand.gate.editing import apply_edit
+from stayhand.gate.plans import advance_plan
+from stayhand.gate.reconciling import reconcile
+from stayhand.gate.releasing import release
+from stayhand.gate.reversing import advance_undo_request, carry_out_undo, until_at_rest
+from stayhand.gate.steps import Invoke, Steps, is_async
+from stayhand.ledger import outbox
+from stayhand.ledger.outbox import Message
+from stayhand.model.action import Action
+from stayhand.model.outcome import Outcome
+from stayhand.oversight.lapses import current
+
+
+def carry_out(core: Core, action_id: str) -> Steps[None]:
+    action = current(core.ledger, action_id)
+    if action.is_composite:
+        yield from (advance_plan if action.is_plan else advance_undo_request)(core, action)
+    elif action.edit is not None:
+        yield from apply_edit(core, action)
+    elif action.status == "undoing":
+        yield from carry_out_undo(core, action)
+    elif action.status == "unknown":
+        yield from reconcile(core, action)
+    elif action.status in ("held", "ready"):
+        yield from release(core, action)
+
+
+def carry_out_for_caller(core: Core, action: Action) -> Steps[Outcome[Any]]:
+    """On the caller's own thread or loop, if no other worker gets there first."""
+    core.driving.add(action.id)
+    try:
+        if action.is_composite:
+            yield from carry_out(core, action.id)
+        elif (outcome := (yield from release(core, action, for_caller=True))).status != "running":
+            return outcome
+    finally:
+        core.driving.discard(action.id)
+    yield from until_at_rest(core, action.id)
+    return core.watch.outcome(action.id)
+
+
+def announce(core: Core, message: Message) -> Steps[None]:
+    """Call `on_settled`. The message stays in the outbox until every callback has returned."""
+    ledger = core.ledger
+    if not ledger.transact(None, lambda session: outbox.claim(session, message)):
+        return
+    core.announcing.add(message.seq)
+    try:
+        outcome = core.watch.present(current(ledger, message.action_id or ""))
+        home = tool.home if (tool := core.tools.get(outcome.tool)) else None
+        for callback in core.settled_callbacks:
+            yield Invoke(lambda: callback(outcome), is_async(callback), home=home)  # noqa: B023
+    except Exception:
+        ledger.transact(None, lambda session: outbox.retry_later(session, message))
+        raise
+    finally:
+        core.announcing.discard(message.seq)
+    ledger.transact(None, lambda session: outbox.delivered(session, message))

@@ -1,0 +1,189 @@
+"""The ways into the pipeline: a guarded function, a call by name, and `with gate.run(...)`."""
+
+import functools
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from contextvars import Token
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+
+import msgspec
+
+from stayhand.gate import agent_tools
+from stayhand.gate.cases import refusal
+from stayhand.gate.core import Core
+from stayhand.gate.drivers import drive, drive_async
+from stayhand.gate.pipeline import guarded_call, refused, unavailable
+from stayhand.gate.runs import IMPLICIT, Frame, OpenRun, frame_for, frames, open_run, own_frame, verify
+from stayhand.gate.steps import Steps
+from stayhand.gate.tool import NO_EFFECT, Tool
+from stayhand.ledger import actions
+from stayhand.ledger.session import Session
+from stayhand.model.action import Call
+from stayhand.model.errors import BadInput, LedgerUnavailable
+from stayhand.model.outcome import Outcome
+from stayhand.model.run import Run
+from stayhand.model.text import storable, visible
+from stayhand.model.values import MAX_BYTES
+from stayhand.oversight.lapses import lock_for
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+T = TypeVar("T")
+R = TypeVar("R", covariant=True)
+D = TypeVar("D", covariant=True)
+
+
+class Guarded(Protocol[P, R, D]):
+    """What `@gate.tool` gives: a real function, with a `dry_run`."""
+
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def dry_run(self, *args: P.args, **kwargs: P.kwargs) -> D: ...
+
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(self: "Guarded[Concatenate[Any, Q], R, D]", instance: object, owner: type, /) -> Callable[Q, R]: ...
+
+
+Async = Coroutine[Any, Any, T]
+
+
+class GuardsWrite(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Async[T]], /) -> Guarded[P, Async[Outcome[T]], Async[Outcome[T]]]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, function: Callable[P, T], /) -> Guarded[P, Outcome[T], Outcome[T]]: ...
+
+
+class GuardsRead(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Async[T]], /) -> Guarded[P, Async[T], Async[Outcome[T]]]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, function: Callable[P, T], /) -> Guarded[P, T, Outcome[T]]: ...
+
+
+def guard(core: Core, tool: Tool) -> Callable[..., Any]:
+    """A function with the tool's name, parameters, docstring and async-ness."""
+
+    def wrap(dry_run: bool) -> Callable[..., Any]:
+        unwrap = tool.returns_value and not dry_run
+
+        def steps(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
+            return guarded_call(core, tool, lambda: tool.parameters.by_name(args, kwargs), dry_run=dry_run)
+
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            outcome = drive(steps(args, kwargs))
+            return outcome.unwrap() if unwrap else outcome
+
+        async def guarded_async(*args: Any, **kwargs: Any) -> Any:
+            outcome = await call_async(core, tool, steps(args, kwargs))
+            return outcome.unwrap() if unwrap else outcome
+
+        return guarded_async if tool.is_async else guarded
+
+    function: Any = functools.wraps(tool.function)(wrap(dry_run=False))
+    function.__name__, function.dry_run = tool.name, wrap(dry_run=True)
+    return function  # type: ignore[no-any-return]
+
+
+async def call_async(core: Core, tool: Tool | None, steps: Steps[Outcome[Any]]) -> Outcome[Any]:
+    import asyncio
+
+    if tool is not None:
+        tool.home = asyncio.get_running_loop()
+    return await drive_async(steps, functools.partial(_note_unheard, core))
+
+
+def _note_unheard(core: Core, outcome: Outcome[Any]) -> None:
+    """It happened, but its caller was cancelled first, and may well try again in other words."""
+
+    def write(session: Session) -> None:
+        action = actions.get(session, outcome.id)
+        actions.save(session, action, action.but(unanswered=True), event="unheard")
+
+    if outcome.status == "done" and outcome.id and outcome.kind != "read":
+        core.ledger.transact(lock_for(outcome._action), write)
+
+
+def call_by_name(core: Core, name: str, arguments: object, call_id: str | None, dry_run: bool) -> Steps[Outcome[Any]]:
+    call_id = None if call_id is None else storable(str(call_id))
+    if name in core.tools:
+        return (
+            yield from guarded_call(core, core.tools[name], lambda: _parse(arguments), call_id=call_id, dry_run=dry_run)
+        )
+    frame = frame_for(core)
+    call = Call(
+        gate=core.name, tool=visible(str(name)[:100]), run=(frame.open if frame else IMPLICIT).run, effect=NO_EFFECT
+    )
+    try:
+        if name not in agent_tools.HANDLERS or dry_run:
+            return refused(core, call, refusal(core.policy, call, "out_of_scope", "there is no such tool"), dry_run)
+        try:
+            action_id = _parse(arguments).get("action_id")
+        except BadInput as error:
+            return refused(core, call, refusal(core.policy, call, "invalid_arguments", str(error)))
+    except LedgerUnavailable as error:
+        return unavailable(core, call, error)
+    return (yield from agent_tools.use(core, name, action_id))
+
+
+def _parse(arguments: object) -> Mapping[str, Any]:
+    """Arguments that cannot be read are never taken for none: a rule would find nothing in them to object to."""
+    if isinstance(arguments, str | bytes):
+        if len(arguments) > MAX_BYTES:
+            raise BadInput("the arguments are larger than 16 MiB")
+        try:
+            arguments = msgspec.json.decode(arguments)
+        except RecursionError:
+            raise BadInput("the arguments are nested deeper than 64 levels") from None
+        except ValueError as error:
+            raise BadInput(f"the arguments are not valid JSON ({error})") from None
+    if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
+        raise BadInput("the arguments must be a JSON object")
+    return arguments
+
+
+class RunBlock:
+    """What `gate.run(...)` gives. Entering it gives the `Run`."""
+
+    def __init__(self, core: Core, fields: dict[str, Any]) -> None:
+        self._core, self._fields = core, fields
+        self._tokens: list[Token[Frame | None]] = []
+
+    def __enter__(self) -> Run:
+        opened = self._open()
+        self._verify(opened)
+        return self._enter(opened)
+
+    def __exit__(self, *exception: object) -> None:
+        frames.reset(self._tokens.pop())
+
+    async def __aenter__(self) -> Run:
+        import asyncio
+
+        opened = self._open()
+        if not opened.verified:
+            await asyncio.to_thread(self._verify, opened)
+        return self._enter(opened)
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
+
+    def _open(self) -> OpenRun:
+        return open_run(self._fields, own_frame(self._core))
+
+    def _verify(self, opened: OpenRun) -> None:
+        if not opened.verified:
+            with suppress(LedgerUnavailable):  # then its first call checks instead
+                self._core.ledger.read(lambda session: verify(session, self._core.name, opened.run))
+                opened.verified = True
+            self._core.remember_owner(opened.run)
+
+    def _enter(self, opened: OpenRun) -> Run:
+        outer = frames.get()
+        self._core.opened_a_run = True
+        self._tokens.append(frames.set(Frame(self._core, opened, bool(outer and outer.planning), outer)))
+        return opened.run

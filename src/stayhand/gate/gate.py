@@ -1,0 +1,266 @@
+"""`Gate`: everything that an application calls."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
+
+from stayhand.documents.source import Given
+from stayhand.gate import purging
+from stayhand.gate.agent_tools import agent_tools
+from stayhand.gate.core import Core
+from stayhand.gate.drivers import drive
+from stayhand.gate.entry import GuardsRead, GuardsWrite, RunBlock, call_async, call_by_name, guard
+from stayhand.gate.lifecycle import Lifecycle
+from stayhand.gate.planning import Plan
+from stayhand.gate.runs import IMPLICIT, Frame, describe_run, frame_for
+from stayhand.gate.tool import Declaration, Hook, Options, Tool
+from stayhand.gate.vault import Vault
+from stayhand.gate.worker import CONCURRENCY
+from stayhand.ledger import actions
+from stayhand.ledger.store import Ledger, Store
+from stayhand.model.errors import BadInput, Error, NotFound
+from stayhand.model.instants import Clock
+from stayhand.model.outcome import Outcome
+from stayhand.model.run import DEFAULT_TENANT, Grant
+from stayhand.model.status import OPEN, STANDING
+from stayhand.model.text import identifier
+from stayhand.model.values import unpack
+from stayhand.policy.loading import load_policy
+from stayhand.policy.rules import Policy
+from stayhand.policy.scope import tool_refusal
+
+if TYPE_CHECKING:
+    from stayhand.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Gate:
+    """Stands between an agent and its tools. Creating one touches no ledger and starts no thread."""
+
+    _simulated = False
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        policy: Given | None = None,
+        store: Store | None = None,
+        settings: "Given | Settings | None" = None,
+        ask: Literal["terminal"] | None = None,
+        reviewers: Mapping[str, Callable[..., Any]] | None = None,
+        worker: bool = True,
+        clock: Clock | None = None,
+    ) -> None:
+        if ask not in (None, "terminal"):
+            raise BadInput(f'ask must be "terminal" or None, not {ask!r:.40}')
+        self.name = identifier(name, "a gate's name")
+        self.policy_path = (
+            None if policy is None or isinstance(policy, Mapping) else Path(policy).expanduser().absolute()
+        )
+        vault = Vault(settings)
+        vault.key  # noqa: B018 (bad settings are an error now, not at the first secret)
+        self._core = Core(self.name, load_policy(policy), Ledger(store, clock), vault, reviewers or {}, ask is not None)
+        self._module = sys._getframe(1).f_globals
+        self._life = Lifecycle(self._core, worker=worker, threads=not self._simulated, import_path=self._import_path)
+        self._core.start = self._life.ensure_started
+        self._purge_callbacks: list[Callable[[], object]] = []
+
+    @property
+    def policy(self) -> Policy:
+        return self._core.policy
+
+    @property
+    def ledger(self) -> Ledger:
+        """Pass it as `Operator(name, store=gate.ledger)` to share the gate's store and clock."""
+        return self._core.ledger
+
+    @property
+    def declared(self) -> Mapping[str, Tool]:
+        """Every tool, by name."""
+        return self._core.tools
+
+    @overload
+    def tool(self, kind: Literal["read"], **options: Unpack[Options]) -> GuardsRead: ...
+    @overload
+    def tool(
+        self, kind: Literal["undoable", "compensable", "final"] | None = None, **options: Unpack[Options]
+    ) -> GuardsWrite: ...
+    def tool(self, kind: Any = None, **options: Unpack[Options]) -> Any:
+        """Guard a function or method. With no `kind`, the policy gives it, or else every call asks."""
+        if callable(kind):
+            raise BadInput('say what kind of tool it is, as in @gate.tool("final")')
+        declared = Declaration(kind, **options)
+
+        def register(function: Hook) -> Hook:
+            core = self._core
+            tool = Tool(self.name, function, declared, core.policy, self._simulated)
+            # Running the same definition again, as a notebook does, replaces it.
+            if tool.name in core.tools and _definition(core.tools[tool.name].function) != _definition(function):
+                raise BadInput(f"this gate already has a tool named {tool.name}; pass name= to give this one another")
+            tool.guarded = guard(core, tool)
+            core.tools[tool.name] = tool
+            return tool.guarded
+
+        return register
+
+    def run(
+        self,
+        *,
+        id: str | None = None,
+        tenant: str = DEFAULT_TENANT,
+        account: str | None = None,
+        actor: str | None = None,
+        roles: Iterable[str] = (),
+        acts_as: str | None = None,
+        surface: str | None = None,
+        grant: Grant | None = None,
+        tools: Iterable[str | Hook] | None = None,
+        request: str | None = None,
+        known: Iterable[str] = (),
+        facts: Mapping[str, Any] | None = None,
+        deadline: datetime | timedelta | float | None = None,
+    ) -> RunBlock:
+        """Say whom the agent acts for, with `with` or `async with`. A number as `deadline` is seconds from now."""
+        if tools is not None and not isinstance(tools, str):
+            tools = [tool if isinstance(tool, str) else tool.__name__ for tool in tools]
+        given = {"id": id, "tenant": identifier(tenant, "a run's tenant"), "account": account, "actor": actor}
+        given |= {"acts_as": acts_as, "surface": surface, "request": request}
+        more = {"roles": roles or None, "known": known or None, "grant": grant, "tools": tools, "facts": facts}
+        return RunBlock(self._core, describe_run({**given, **more, "deadline": deadline}, self._core.now()))
+
+    def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | bytes,
+        *,
+        call_id: str | None = None,
+        dry_run: bool = False,
+    ) -> Outcome[Any]:
+        """Call a tool by name, with arguments as a model gave them. A read gives an outcome too."""
+        return drive(call_by_name(self._core, tool, arguments, call_id, dry_run))
+
+    async def call_async(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | bytes,
+        *,
+        call_id: str | None = None,
+        dry_run: bool = False,
+    ) -> Outcome[Any]:
+        core = self._core
+        return await call_async(core, core.tools.get(tool), call_by_name(core, tool, arguments, call_id, dry_run))
+
+    def tools(self) -> list[Hook]:
+        """The guarded functions that the present run may use; outside a run, all of them."""
+        core, frame = self._core, frame_for(self._core)
+        return [
+            tool.guarded
+            for tool in core.tools.values()
+            if frame is None or tool_refusal(core.policy, frame.open.run, tool.name) is None
+        ]
+
+    def agent_tools(self) -> list[Hook]:
+        """`tools()`, and those with which a model follows up its own actions."""
+        return [*self.tools(), *agent_tools(self._core)]
+
+    def plan(self) -> Plan:
+        """The present run's plan."""
+        frame = frame_for(self._core)
+        if frame is None and self._core.opened_a_run:
+            raise Error("gate.plan() must be used inside `with gate.run(...)`")
+        return Plan(self._core, frame or Frame(self._core, IMPLICIT, False, None))
+
+    def outcome(self, action_id: str) -> Outcome[Any]:
+        """An action's outcome now."""
+        if self.ledger.read(lambda session: actions.get(session, action_id)).call.gate != self.name:
+            raise NotFound(f"{action_id} belongs to another gate")
+        return self._core.watch.outcome(action_id)
+
+    def on_settled(self, callback: F) -> F:
+        """Call it with the outcome when a delayed action ends: at least once, on one host."""
+        self._core.settled_callbacks.append(callback)
+        return callback
+
+    def on_purge(self, callback: F) -> F:
+        """Call it after each real purge, to drop whatever only `restore_data` referred to."""
+        self._purge_callbacks.append(callback)
+        return callback
+
+    def restore_data(self, tools: Iterable[str]) -> Iterator[Any]:
+        """Each `effect.restore` that an undo or purge of these tools may still need."""
+        for tool in tools:
+            filters: dict[str, Any] = {"statuses": OPEN | STANDING, "equal": {"gate": self.name, "tool": tool}}
+            found = self.ledger.read(lambda s: [a.restore for a in actions.scan(s, **filters)], snapshot=True)  # noqa: B023
+            yield from (unpack(restore) for restore in found if restore is not None)
+
+    def purge(self, *, execute: bool = False) -> list[purging.Purged]:
+        """Really delete what was soft-deleted and is past its window. Unless `execute`, only say what would be."""
+        if not execute:
+            return drive(purging.purge(self._core, execute))
+        self._core.start()
+        report = drive(purging.purge(self._core, execute))
+        for callback in self._purge_callbacks:
+            callback()
+        return report
+
+    def start(self, *, concurrency: int = CONCURRENCY) -> None:
+        """Start the background worker now, rather than at the first call."""
+        if concurrency < 1:
+            raise BadInput("a worker's concurrency must be at least 1")
+        self._life.start(True, concurrency)
+
+    def work(self) -> int:
+        """Do all that is due, once. Gives the number of jobs done."""
+        self._core.start()
+        return self._life.worker.work()
+
+    def drain(self, timeout: float | None = None) -> bool:
+        """Wait for this process's waiting actions to end. False if some still wait after `timeout` seconds."""
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        self._core.start()
+        while True:
+            if not self._life.worker.in_background:
+                self.work()
+            if not self._core.waiting_here():
+                return True
+            if time.monotonic() >= end:
+                return False
+            time.sleep(0.02)
+
+    def close(self, timeout: float | None = 30) -> bool:
+        """Stop the worker, once what it has in hand is done. False if some is still running after `timeout`."""
+        return self._life.stop(timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _import_path(self) -> str | None:
+        """MODULE:GATE, so that a message can give the exact command that starts a worker."""
+        variable = next((name for name, value in list(self._module.items()) if value is self), None)
+        spec, file = self._module.get("__spec__"), self._module.get("__file__")
+        module = spec.name if spec else Path(file).stem if file else None
+        return f"{module}:{variable}" if module and variable else None
+
+
+class SimulatedGate(Gate):
+    """For replay: a ledger in memory, no threads, and the policy's word on what can be undone."""
+
+    _simulated = True
+
+    def __init__(self, name: str, *, policy: Given | None, clock: Clock | None = None, **options: Any) -> None:
+        super().__init__(name, policy=policy, store=":memory:", worker=False, clock=clock, **options)
+
+
+def _definition(function: Hook) -> tuple[object, ...]:
+    return (
+        getattr(function, "__module__", None),
+        getattr(function, "__qualname__", id(function)),
+        getattr(function, "__self__", None),
+    )

@@ -1,0 +1,119 @@
+"""When a gate's threads start and stop: at its first call, at `close`, at exit, and across a fork."""
+
+import atexit
+import logging
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+
+from stayhand.gate.activation import activate
+from stayhand.gate.core import Core
+from stayhand.gate.worker import CONCURRENCY, Worker
+from stayhand.ledger import actions
+from stayhand.model.errors import LedgerUnavailable
+from stayhand.model.text import listed
+from stayhand.oversight.workers import live_workers, worker_command
+from stayhand.policy.rules import matches_any
+
+_EXIT_GRACE = 10.0
+_log = logging.getLogger("stayhand")
+
+
+class Lifecycle:
+    def __init__(self, core: Core, *, worker: bool, threads: bool, import_path: Callable[[], str | None]) -> None:
+        self._core, self._wants_worker, self._threads, self._import_path = core, worker, threads, import_path
+        self._activated = self._started = False
+        self._reset()
+        _all.add(self)
+
+    def ensure_started(self) -> None:
+        if not self._started:
+            self.start(self._wants_worker, CONCURRENCY)
+
+    def start(self, worker: bool, concurrency: int) -> None:
+        core = self._core
+        with self._lock:
+            if not self._activated:
+                activate(core.ledger, core.name, core.policy, self._import_path())
+                self._activated = True
+                self._warn_about_policy()
+            if worker:
+                self.worker.start(concurrency)
+            if not self._started and self._threads:
+                core.keeper.start()
+            self._started = True
+
+    def stop(self, timeout: float | None) -> bool:
+        with self._lock:
+            started, self._started = self._started, True  # so that work in hand does not start it again
+        finished = self.worker.stop(timeout)
+        if started:
+            self._core.keeper.stop()
+        self._started = False
+        self._core.ledger.close()
+        return finished
+
+    def at_exit(self) -> None:
+        if self._started and self._threads:
+            self.stop(_EXIT_GRACE)
+            with suppress(LedgerUnavailable):
+                self._say_what_waits()
+
+    def after_fork(self) -> None:
+        self._core.become_new_process()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._started = False
+        self.worker: Worker = Worker(self._core)
+
+    def _warn_about_policy(self) -> None:
+        core = self._core
+        unmatched = [rule for rule in core.policy.rules if not any(matches_any(tool, [rule]) for tool in core.tools)]
+        if unmatched and self._threads:
+            _log.warning(
+                "stayhand: the policy has rules that match no tool of %s: %s", core.name, listed(unmatched, 20)
+            )
+        if core.policy.document.sign_off and self._threads:
+            _log.warning("stayhand: the policy's `sign_off` is not enforced by this version")
+
+    def _say_what_waits(self) -> None:
+        core = self._core
+        ids = core.waiting_here()
+        if not ids:
+            return
+        found, workers = core.ledger.read(lambda s: (list(actions.get_many(s, ids).values()), live_workers(s)))
+        found = [action for action in found if not action.plan and not action.is_draft and action.status != "previewed"]
+        store = "" if core.ledger.is_default else f" --store {core.ledger.driver.name}"
+        lines = []
+        if asking := [action.id for action in found if action.status == "awaiting_approval"]:
+            lines.append(f"{len(asking)} waiting for approval. To see them: stayhand list{store}")
+        if tied := [action.id for action in found if action.live or action.needs_caller]:
+            lines.append(f"{listed(tied)} can run only when the same call is made again, in the same run.")
+        if len(tied) < len(found) and not any(worker.gate == core.name for worker in workers):
+            command = worker_command(self._import_path())
+            lines.append(f"{len(found) - len(tied)} waiting, with no worker to carry them out. Run: {command}")
+        for line in lines:
+            print(f"stayhand: {line}", file=sys.stderr)
+
+
+_all: "weakref.WeakSet[Lifecycle]" = weakref.WeakSet()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for lifecycle in list(_all):
+        lifecycle.at_exit()
+
+
+def _after_fork() -> None:
+    for lifecycle in list(_all):
+        lifecycle.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,185 @@
+"""A tool's parameters: validating a call's arguments, and getting them back from the record."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from inspect import Parameter
+from types import GenericAlias, SimpleNamespace
+from typing import Annotated, Any
+
+from stayhand.model.errors import BadInput
+from stayhand.model.text import did_you_mean, shorten, storable
+from stayhand.model.values import MAX_BYTES, Packer, unpack
+
+_RECEIVERS = ("self", "cls")
+_CONTEXT_NAMES = ("ctx", "context", "runtime")
+_PLAIN = (str, int, bool, type(None))
+
+Validator = Callable[[Any], Any]
+
+
+@dataclass(slots=True)
+class Arguments:
+    values: dict[str, Any]  # what the tool gets
+    packed: dict[str, Any] = field(default_factory=dict)
+    retyped: list[str] = field(default_factory=list)
+    objects: list[str] = field(default_factory=list)  # cannot be rebuilt from `packed`
+    secret: list[str] = field(default_factory=list)  # holds a pydantic secret
+    handles: list[int] = field(default_factory=list)  # objects that say nothing of themselves
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any], live: Collection[str]) -> None:
+        self._function, self.signature = function, inspect.signature(function)
+        parameters = self.signature.parameters
+        self._rest = next((n for n, p in parameters.items() if p.kind is Parameter.VAR_POSITIONAL), None)
+        self._others = next((n for n, p in parameters.items() if p.kind is Parameter.VAR_KEYWORD), None)
+        self.names = [name for name in parameters if name != self._others]
+        self._by_position = [n for n, p in parameters.items() if p.kind <= Parameter.POSITIONAL_OR_KEYWORD]
+        self._needs_positions = self._rest or any(p.kind is Parameter.POSITIONAL_ONLY for p in parameters.values())
+        self._receiver = self.names[0] if self.names and self.names[0] in _RECEIVERS else None
+        self._live = {*live, *([self._receiver] if self._receiver else [])}
+
+    def accepts(self, name: str) -> bool:
+        return name in self.names or self._others is not None
+
+    def by_name(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        given = dict(zip(self._by_position, args, strict=False))
+        if len(args) > len(given):
+            if self._rest is None:
+                raise BadInput(f"it takes {len(given)} positional arguments, not {len(args)}")
+            given[self._rest] = args[len(given) :]
+        if given and not given.keys().isdisjoint(kwargs):
+            raise BadInput(f"`{next(name for name in kwargs if name in given)}` was given twice")
+        return {**given, **kwargs}
+
+    def validate(self, given: Mapping[str, Any]) -> Arguments:
+        """Raises `BadInput`, with a message that quotes no value: one may be secret."""
+        if self._others is None:
+            for name in given:
+                if name not in self.names:
+                    raise BadInput(f"there is no argument `{name!s:.60}`; {did_you_mean(str(name), self.names)}")
+        validators, defaults = self._validators
+        sizer, values = Packer(other=lambda _: None, finite=True), {}
+        for name in dict.fromkeys([*self.names, *given]):
+            if name not in given or (name in defaults and given[name] is defaults[name]):
+                if name not in defaults:
+                    raise BadInput(f"the argument `{name}` is missing")
+                values[name] = defaults[name]
+                continue
+            value, validator = given[name], validators.get(name if name in self.names else self._others)
+            if validator is not None:
+                if type(value) not in _PLAIN:
+                    _named(name, sizer.pack, value, 0)  # refuse what is too deep or large before working on it
+                value = _named(name, validator, value)
+            values[name] = value
+        return self.pack(values)
+
+    def pack(self, values: dict[str, Any]) -> Arguments:
+        arguments, defaults = Arguments(values), self._validators[1]
+        objects: list[Any] = []
+        packer = Packer(other=lambda value: _stand_in(value, objects), finite=True, room=MAX_BYTES)
+        for name, value in values.items():
+            if name in self._live:
+                arguments.objects.append(name)
+                arguments.handles += [id(value)] if name == self._receiver else []
+                continue
+            packer.converted, is_default = False, name in defaults and value is defaults[name]
+            packer.finite = not is_default
+            packed = _named(name, packer.pack, value, 0)
+            if objects and (is_default or name in _CONTEXT_NAMES):
+                arguments.objects += [] if is_default else [name]
+            else:
+                arguments.packed[_named(name, packer.pack, str(name), 0)] = packed
+                if packer.converted:
+                    self._note_types(arguments, name, objects)
+            objects.clear()
+        return arguments
+
+    def rebuild(self, packed: Mapping[str, Any], retyped: Collection[str]) -> dict[str, Any]:
+        validators, defaults = self._validators
+        values = dict(defaults)
+        for name, item in packed.items():
+            validator = validators.get(name if name in self.names else self._others) if name in retyped else None
+            values[name] = _named(name, validator, unpack(item)) if validator else unpack(item)
+        return values
+
+    def call(self, values: Mapping[str, Any]) -> Any:
+        if not self._needs_positions:
+            return self._function(**values)
+        named = dict(values)
+        by_position = [named.pop(name) for name in self._by_position]
+        return self._function(*by_position, *named.pop(self._rest or "", ()), **named)
+
+    def _note_types(self, arguments: Arguments, name: str, objects: list[Any]) -> None:
+        """Store an argument only if the very same value comes back, and otherwise keep the object."""
+        others = [item for item in objects if not hasattr(item, "get_secret_value")]
+        if len(others) < len(objects):
+            arguments.secret.append(name)
+        arguments.handles += [id(item) for item in others if not _describes_itself(item)]
+        try:
+            rebuilt = self.rebuild({name: arguments.packed[name]}, [name])[name]
+            same = not others and type(rebuilt) is type(arguments.values[name]) and rebuilt == arguments.values[name]
+        except Exception:
+            same = False
+        (arguments.retyped if same else arguments.objects).append(name)
+
+    @cached_property
+    def _validators(self) -> tuple[dict[str | None, Validator], dict[str, Any]]:
+        """Built at the first call, by when forward references can be resolved."""
+        from pydantic import TypeAdapter
+        from pydantic.fields import FieldInfo
+
+        validators: dict[str | None, Validator] = {}
+        defaults: dict[str, Any] = {self._rest: ()} if self._rest else {}
+        for name, parameter in self.signature.parameters.items():
+            hint, default = self._hint(parameter), parameter.default
+            if isinstance(default, FieldInfo):
+                hint = Annotated[hint, *default.metadata, None]
+                default = Parameter.empty if default.is_required() else default.get_default(call_default_factory=True)
+            if default is not Parameter.empty:
+                defaults[name] = default
+            if hint is not Any and name not in self._live:
+                try:
+                    hint = GenericAlias(tuple, (hint, ...)) if name == self._rest else hint
+                    validators[name] = TypeAdapter(hint).validate_python
+                except Exception:
+                    continue  # pydantic knows nothing of its type, so it is passed through as it is
+        return validators, defaults
+
+    def _hint(self, parameter: Parameter) -> Any:
+        if parameter.annotation is Parameter.empty:
+            return Any
+        function = inspect.unwrap(getattr(self._function, "func", self._function))
+        namespace = getattr(function, "__globals__", None) or vars(sys.modules[type(function).__module__])
+        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        try:
+            return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+        except (NameError, AttributeError):
+            return Any  # imported only for type checkers
+
+
+def _named(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return work(*arguments)
+    except BadInput as error:
+        raise BadInput(f"`{storable(name):.60}`: {error}") from None
+    except Exception as error:
+        problems = error.errors()[:5] if type(error).__name__ == "ValidationError" else []  # type: ignore[attr-defined]
+        found = [f"`{'.'.join(map(str, [name, *problem['loc']])):.100}`: {problem['msg']}" for problem in problems]
+        raise BadInput(storable("; ".join(found)) or f"`{name}` is not valid ({type(error).__name__})") from None
+
+
+def _stand_in(value: Any, objects: list[Any]) -> Any:
+    """What the record keeps of an object: enough to show it, and to tell it from another if it can."""
+    objects.append(value)
+    if hasattr(value, "get_secret_value"):
+        return value.get_secret_value()  # its whole argument is then masked
+    return shorten(storable(repr(value)), 10_000) if _describes_itself(value) else f"<{type(value).__name__}>"
+
+
+def _describes_itself(value: Any) -> bool:
+    return " at 0x" not in repr(value)

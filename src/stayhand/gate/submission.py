@@ -1,0 +1,157 @@
+"""Judging a plan as a whole, and reserving all of it or none."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import reduce
+
+from msgspec.structs import replace
+
+from stayhand.gate.cases import refusal
+from stayhand.gate.core import Core
+from stayhand.gate.recording import entering, latch, stopped, weigh_attention, weigh_now, with_latest
+from stayhand.gate.repeats import against_history
+from stayhand.ledger import actions, switches
+from stayhand.ledger.session import Session
+from stayhand.ledger.store import Rollback
+from stayhand.model.action import Action, Call, new_id
+from stayhand.model.decision import Decision
+from stayhand.model.effect import Effect, distinct
+from stayhand.model.messages import describe
+from stayhand.model.money import EXACT, Money
+from stayhand.model.run import Run
+from stayhand.model.switch import Switch
+from stayhand.model.text import listed
+from stayhand.model.vocabulary import KINDS, PLAN_TOOL
+from stayhand.oversight.waiting import drop
+from stayhand.policy.budget import budget_draws
+from stayhand.policy.judging import judge
+from stayhand.policy.limits import Draw, Weighed, halted
+
+MAX_STEPS = 10_000
+
+
+class PlanRefused(Rollback):
+    """Gives back whatever the plan had reserved."""
+
+    def __init__(self, decision: Decision, halt: Switch | None = None) -> None:
+        super().__init__(self)
+        self.decision, self.halt = decision, halt
+
+
+def drafts(session: Session, gate: str, run: Run) -> list[Action]:
+    """The steps of the run's plan so far, in order."""
+    equal = {"gate": gate, "run_id": run.id, "tenant": run.tenant}
+    found = actions.scan(session, statuses=["planned"], equal=equal)
+    return [step for step in found if step.is_draft and (step.expires_at or 0) > session.now]
+
+
+def reserve(session: Session, core: Core, run: Run, unwind: bool) -> Action:
+    """Raises `PlanRefused` if any part of it cannot be allowed."""
+    steps = drafts(session, core.name, run)
+    plan = _plan_of(session, core, run, steps, unwind)
+    if len(steps) > MAX_STEPS:
+        raise PlanRefused(refusal(core.policy, plan.call, "limit", f"a plan may have at most {MAX_STEPS:,} steps"))
+    points = reduce(EXACT.add, (step.decision.radius for step in steps), Decimal(0))
+    budget = weigh_now(session, plan.call, Decision(), budget_draws(core.policy.document.budget, plan.call, points))
+    reserved = [_reserve_step(session, core, plan, step, number) for number, step in enumerate(steps, 1)]
+    decision = replace(_together(core, [*(step.decision for step in reserved), budget.decision]), radius=points)
+    decision = replace(decision, kind=max((step.decision.kind for step in steps), key=KINDS.index, default="undoable"))
+    if missing := _refused_while_drafting(session, core, run, steps):
+        why = f"it lacks a step that was refused while it was drawn up: {listed(map(describe, missing), 3)}"
+        decision = decision.tightened("approve", "policy", why)
+    decision, charges, _ = weigh_attention(session, core, plan.call, Weighed(decision))
+    if decision.refused:
+        raise PlanRefused(decision)
+    if decision.asks:  # approved actions draw nothing from the budget
+        for step in reserved:
+            needing = replace(step.decision, route="approve", needs=step.decision.needs or decision.needs)
+            actions.save(session, step, step.but(decision=needing), event="awaits_plan")
+    return actions.add(session, entering(plan.but(decision=decision, charges=charges), core))
+
+
+def record_refusal(session: Session, core: Core, run: Run, refused: PlanRefused) -> Action:
+    steps = drafts(session, core.name, run)
+    plan = _plan_of(session, core, run, steps, unwind=False)
+    latch(session, refused.halt)
+    for step in steps:
+        drop(session, step, "refused", decision=step.decision.at_least(refused.decision), plan=plan.id)
+    return actions.add(session, plan.to("refused", decision=refused.decision))
+
+
+def _plan_of(session: Session, core: Core, run: Run, steps: Sequence[Action], unwind: bool) -> Action:
+    amounts = [step.effect.amount for step in steps if step.effect.amount]
+    totals = {
+        currency: reduce(EXACT.add, [money.amount for money in amounts if money.currency == currency])
+        for currency in distinct([money.currency for money in amounts])
+    }
+    monies = [Money(total, currency) for currency, total in totals.items()]
+    tools = [step.call.tool for step in steps]
+    counted = listed(f"{tools.count(tool)} {tool}" for tool in distinct(tools))
+    accounts = distinct([step.call.owner for step in steps])
+    effect = Effect(
+        summary=f"A plan of {len(steps)} step{'s' * (len(steps) != 1)}" + (f": {counted}" if steps else ""),
+        account=accounts[0] if len(accounts) == 1 else None,
+        count=sum(step.effect.entities for step in steps),
+        amount=monies[0] if len(monies) == 1 else None,
+        affected={money.currency: str(money.amount) for money in monies} if len(monies) > 1 else {},
+        recipients=[name for step in steps for name in step.effect.recipients],
+        links=[name for step in steps for name in step.effect.links],
+        consequences=list(dict.fromkeys(item for step in steps for item in step.effect.consequences)),
+    )
+    call = Call(
+        gate=core.name,
+        tool=PLAN_TOOL,
+        run=run,
+        effect=effect,
+        arguments={step.id: step.digest for step in steps},  # so the plan's digest covers each step's
+        objects=tuple(distinct([name for step in steps for name in step.call.objects])),
+        steps=tuple(step.id for step in steps),
+        unwind=unwind,
+        salt=new_id(),
+    )
+    return Action(id=new_id(), call=call, status="ready", decision=Decision(), created_at=session.now)
+
+
+def _reserve_step(session: Session, core: Core, plan: Action, step: Action, number: int) -> Action:
+    call = step.call
+    stop, halt, policy_hash = switches.conditions(session, call.gate, call.tool, call.run)
+    if stop := stop or core.process_stop():
+        raise PlanRefused(stopped(core, call, stop))
+    ruling = judge(core.policy, call, step.decision.strangers, session.now)
+    # Another run may have done the same since the step was drafted.
+    decision = against_history(session, call, ruling.decision.at_least(step.decision), vetoes=True)
+    draws = with_latest(core, core.policy_with(session, policy_hash), call, decision, ruling.draws)
+    # The budget judges the plan's sum. Each step holds its own part of it.
+    draws = [Draw(charge, None if charge.held == "unattended" else ceiling) for charge, ceiling in draws]
+    decision, charges, halt = weigh_now(session, call, decision, draws) if not halt else Weighed(halted(decision, halt))
+    if decision.refused:
+        at = f"step {number}, {describe(step)}: "
+        raise PlanRefused(replace(decision, why=(at + decision.why[0],), say=at + decision.say), halt)
+    return actions.save(
+        session, step, step.but(decision=decision, charges=charges, plan=plan.id, wakes=plan.id), event="submitted"
+    )
+
+
+def _together(core: Core, decisions: Sequence[Decision]) -> Decision:
+    """Everything that any step needs, and so at most one approval from each group."""
+    policy = core.policy
+    whole = Decision(policy_version=policy.version, policy_hash=policy.hash)
+    for decision in decisions:
+        whole = whole.at_least(decision)
+    return replace(
+        whole,
+        route=whole.route if whole.route in ("approve", "hold") else "hold" if whole.hold else "run",
+        strangers=tuple(distinct([name for decision in decisions for name in decision.strangers])),
+        expire_after=policy.document.approvals.expire_after,
+    )
+
+
+def _refused_while_drafting(session: Session, core: Core, run: Run, steps: Sequence[Action]) -> list[Action]:
+    """Later steps may have counted on one that was refused, as a delete counts on the copy before it."""
+    equal = {"gate": core.name, "run_id": run.id, "tenant": run.tenant}
+    last_plan = actions.find(session, equal=equal | {"tool": PLAN_TOOL}, limit=1)
+    since = session.now - core.policy.document.approvals.expire_after
+    found = actions.find(
+        session, statuses=["refused"], equal=equal, changed_since=since, after=last_plan[0].id if last_plan else None
+    )
+    return [action for action in found if action.call.drafted and action.plan is None] if steps else []

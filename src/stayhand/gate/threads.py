@@ -1,0 +1,68 @@
+"""The process-wide threads that drivers borrow. A forked child starts its own."""
+
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+T = TypeVar("T")
+
+
+def pool() -> ThreadPoolExecutor:
+    """For the ledger work of async calls. Not the loop's default executor, which an application can fill."""
+    return _pool(os.getpid())
+
+
+def spawn(function: Callable[[], T], name: str = "stayhand tool") -> Future[T]:
+    """On a thread of its own, which does not keep the process alive."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=copy_context().run, args=(run,), name=name, daemon=True).start()
+    return future
+
+
+def on_a_loop(coroutine: Coroutine[Any, Any, T], home: "AbstractEventLoop | None") -> Future[T]:
+    """Prefer the tool's own loop, since its clients and pools may be bound to it."""
+    import asyncio
+
+    here = asyncio._get_running_loop()
+    loop = home if home is not None and home is not here and _responds(home) else _own_loop(os.getpid())
+    if loop is here:
+        return spawn(lambda: asyncio.run(coroutine))
+    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def _responds(loop: "AbstractEventLoop") -> bool:
+    """Not if it has ended, or is itself blocked waiting for this very action."""
+    answered = threading.Event()
+    try:
+        return loop.is_running() and bool(loop.call_soon_threadsafe(answered.set)) and answered.wait(1)
+    except RuntimeError:
+        return False
+
+
+@cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(64, "stayhand")
+
+
+@cache
+def _own_loop(pid: int) -> "AbstractEventLoop":
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="stayhand loop", daemon=True).start()
+    return loop

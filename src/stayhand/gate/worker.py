@@ -1,0 +1,195 @@
+"""Finding what is due and doing it: once, or in the background with bounded concurrency."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import NamedTuple
+
+from stayhand.gate.core import Core
+from stayhand.gate.drivers import drive
+from stayhand.gate.duties import announce, carry_out
+from stayhand.gate.steps import Steps
+from stayhand.ledger import agenda, outbox, registry
+from stayhand.ledger.session import Session
+from stayhand.model.errors import Error, LedgerUnavailable
+from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
+from stayhand.oversight.lapses import current, lapsed
+
+CONCURRENCY = 8
+_LAPSE_EVERY = 0.5
+_ANNOUNCING = "on_settled"
+_log = logging.getLogger("stayhand")
+
+
+class Job(NamedTuple):
+    key: str
+    group: str  # its tool
+    version: int
+    steps: Callable[[], Steps[None]]
+
+
+class Worker:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._changed = threading.Condition()
+        self._running: dict[str, Job] = {}
+        self._tried: dict[str, tuple[int, int, float]] = {}  # its version, the tries at that, and when to go again
+        self._nudge, self._stopping = threading.Event(), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._inside = threading.local()
+
+    @property
+    def in_background(self) -> bool:
+        return self._thread is not None
+
+    def start(self, concurrency: int) -> None:
+        if self._thread is None:
+            self._stopping = threading.Event()
+            self._beat()
+            self._core.chores.append(self._beat)
+            self._thread = _thread("stayhand worker", partial(self._poll, concurrency, self._stopping))
+
+    def stop(self, timeout: float | None) -> bool:
+        """Take nothing more, and wait for what is in hand. False if some of it is still running."""
+        if self._thread is not None:
+            self._stopping.set()
+            self._nudge.set()
+            self._thread.join()
+            self._thread = None
+            self._core.chores.remove(self._beat)
+            with suppress(LedgerUnavailable):
+                self._core.ledger.transact(None, lambda session: registry.sign_out(session, self._core.holder))
+        return self._wait_for(set(self._running), timeout)
+
+    def work(self) -> int:
+        """Do all that is due, on this thread, and wait for what the background is already doing."""
+        count, tried = 0, set[tuple[str, int]]()
+        while True:
+            self._lapse()
+            skip = [*self._running, *self._core.driving]
+            jobs = [job for job in self._due(skip, [], 10_000) if (job.key, job.version) not in tried]
+            for job in jobs:
+                tried.add((job.key, job.version))
+                if self._take(job):
+                    count += Context().run(self._do, job)
+            if not jobs:
+                if not self._running or getattr(self._inside, "job", False):
+                    return count
+                self._wait_for(set(self._running), None)
+
+    def _poll(self, concurrency: int, stopping: threading.Event) -> None:
+        pause, lapsed_at = self._core.ledger.driver.poll_seconds, 0.0
+        while not stopping.is_set():
+            self._nudge.clear()
+            try:
+                if time.monotonic() - lapsed_at >= _LAPSE_EVERY:
+                    lapsed_at = time.monotonic()
+                    self._lapse()
+                self._fill(concurrency)
+            except LedgerUnavailable as error:
+                self._core.warn_unavailable(error)
+                stopping.wait(0.5)
+            except Exception:
+                _log.exception("stayhand: the worker could not read what is due")
+                stopping.wait(5)
+            self._nudge.wait(pause)
+
+    def _fill(self, concurrency: int) -> None:
+        # No one tool may take every place, so that one which hangs cannot block the others.
+        share = max(concurrency - max(concurrency // 4, 1), 1)
+        now = time.monotonic()
+        with self._changed:
+            places = concurrency - len(self._running)
+            in_hand = Counter(job.group for job in self._running.values())
+            self._tried = {key: tried for key, tried in self._tried.items() if tried[2] > now - 120}
+            resting = [key for key, (_, _, again_at) in self._tried.items() if again_at > now]
+            skip = [*self._running, *self._core.driving, *resting]
+        full = [group for group, count in in_hand.items() if count >= share]
+        for job in self._due(skip, full, places) if places > 0 else ():
+            if in_hand.total() < concurrency and in_hand[job.group] < share and self._take(job):
+                in_hand[job.group] += 1
+                _thread(f"stayhand {job.group}", partial(self._do, job))
+
+    def _due(self, skip: list[str], full: list[str], limit: int) -> list[Job]:
+        core = self._core
+
+        def look(session: Session) -> list[Job]:
+            jobs = []
+            if agenda.anything_due(session, core.name):
+                tools = [tool for tool in (*core.tools, PLAN_TOOL, UNDO_TOOL) if tool not in full]
+                for item in agenda.due(session, core.name, core.holder, tools, skip, limit):
+                    jobs.append(Job(item.id, item.tool, item.version, partial(carry_out, core, item.id)))
+            if core.settled_callbacks and _ANNOUNCING not in full:
+                for message in outbox.due(session, outbox.SETTLED, core.name, limit):
+                    jobs.append(
+                        Job(f"message {message.seq}", _ANNOUNCING, message.attempts, partial(announce, core, message))
+                    )
+            return jobs
+
+        return core.ledger.read(look)
+
+    def _take(self, job: Job) -> bool:
+        with self._changed:
+            return job.key not in self._core.driving and self._running.setdefault(job.key, job) is job
+
+    def _do(self, job: Job) -> bool:
+        version, tries, _ = self._tried.get(job.key, (None, 0, 0))
+        tries = tries + 1 if version == job.version else 0
+        succeeded, self._inside.job = False, True
+        try:
+            drive(job.steps())
+            succeeded = True
+        except LedgerUnavailable as error:
+            self._core.warn_unavailable(error)
+        except Error as error:
+            _log.warning("stayhand: %s cannot be carried out here: %s", job.key, error)
+        except (Exception, SystemExit):
+            _log.exception("stayhand: %s failed in the worker", job.key)
+        finally:
+            self._inside.job = False
+            with self._changed:
+                # One that comes round again unchanged is put off for ever longer, and so blocks nothing.
+                rest = min(0.05 * 2 ** min(tries, 20), 30) if tries or not succeeded else 0
+                self._tried[job.key] = (job.version, tries, time.monotonic() + rest)
+                del self._running[job.key]
+                self._changed.notify_all()
+            self._nudge.set()
+        return succeeded
+
+    def _wait_for(self, keys: set[str], timeout: float | None) -> bool:
+        if getattr(self._inside, "job", False):
+            return False
+        with self._changed:
+            return self._changed.wait_for(lambda: keys.isdisjoint(self._running), timeout)
+
+    def _lapse(self) -> None:
+        core = self._core
+        for item in core.ledger.read(lambda session: lapsed(session, core.name)):
+            try:
+                current(core.ledger, item.id)
+            except LedgerUnavailable:
+                raise
+            except Exception as error:
+                core.warn_unavailable(Error(f"{item.id} cannot be read: {error}"))
+
+    def _beat(self) -> None:
+        core = self._core
+
+        def write(session: Session) -> None:
+            registry.heartbeat(session, core.holder, core.name, list(core.tools))
+            outbox.renew(session, sorted(core.announcing))
+            for topic in (outbox.PAGE, outbox.SETTLED):
+                outbox.drop_old(session, topic, core.name)
+
+        core.ledger.transact(None, write)
+
+
+def _thread(name: str, target: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=Context().run, args=(target,), name=name, daemon=True)
+    thread.start()
+    return thread

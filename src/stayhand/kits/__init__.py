@@ -1,0 +1,1 @@
+"""Ready-made tools, with their previews and undos."""
