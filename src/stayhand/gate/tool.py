@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     idempotent: bool
     fails_cleanly: type[BaseException] | Iterable[type[BaseException]]
     timeout: float | timedelta | None
+    hold: float | timedelta | None
     secret: Names
     live: Names
     name: str | None
@@ -64,6 +65,7 @@ class Declaration:
     idempotent: bool = False
     fails_cleanly: type[BaseException] | Iterable[type[BaseException]] = ()
     timeout: float | timedelta | None = None
+    hold: float | timedelta | None = None
     secret: Names = ()
     live: Names = ()
     name: str | None = None
@@ -105,6 +107,7 @@ class Tool:
             effect=NO_EFFECT,
             declared=declared.kind,
             public=declared.public,
+            hold=to_duration(declared.hold or 0),
             reversible=simulated or declared.undo is not None,  # a simulation takes the policy's word
             purgeable=declared.purge is not None,
             reconcilable=self.idempotent or declared.check is not None,
@@ -174,8 +177,8 @@ class Tool:
             inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function)
         ):
             raise BadInput(f"{name} is a generator, which would act after the gate had recorded its result")
-        if self.timeout is not None and self.timeout <= 0:
-            raise BadInput(f"{name}: the timeout must be longer than zero")
+        if any(length is not None and to_duration(length) <= 0 for length in (declared.timeout, declared.hold)):
+            raise BadInput(f"{name}: a timeout or hold must be longer than zero")
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in self.fails_cleanly):
             raise BadInput(f"{name}: fails_cleanly takes exception types")
         preview = inspect.signature(declared.preview).parameters.values() if declared.preview else ()

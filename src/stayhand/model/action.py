@@ -42,6 +42,7 @@ class Call(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     declared: Kind | None = None  # what the code says
     public: bool = False
+    hold: int = 0  # its route, if the policy gives it no tiers
     repeatable: bool = False
     reversible: bool = False
     purgeable: bool = False

@@ -15,7 +15,7 @@ from stayhand.model.instants import SECOND
 from stayhand.model.run import Run
 from stayhand.model.text import listed
 from stayhand.model.values import comparable
-from stayhand.model.vocabulary import ANY_APPROVER, KINDS, Kind, Route
+from stayhand.model.vocabulary import ANY_APPROVER, KINDS, ROUTES, Kind, Route
 from stayhand.policy.budget import budget_draws, radius
 from stayhand.policy.limits import Draw, Meter
 from stayhand.policy.rules import Policy, Rule
@@ -65,6 +65,16 @@ def meters_for(policy: Policy, rule: Rule, kind: Kind) -> list[Meter]:
     return [meter for meter in (*rule.meters, *policy.meters) if meter.counts(kind)]
 
 
+def default_route(policy: Policy, call: Call, kind: Kind | None) -> Route:
+    """For a tool with no tiers. A hold that its code declares yields only to a stricter `default`, spelled out."""
+    document = policy.document
+    if kind in (None, "read"):
+        return "run"
+    if kind == "undoable" or (call.hold and "default" not in document.model_fields_set):
+        return "hold" if call.hold else "run"
+    return max(document.default, "hold" if call.hold else "run", key=ROUTES.index)
+
+
 def judge(policy: Policy, call: Call, strangers: Sequence[str], now: int) -> Ruling:
     """Everything that does not depend on history. `weigh` then applies the ruling's draws."""
     rule = policy.rule(call.tool)
@@ -107,8 +117,8 @@ def _rule_on(policy: Policy, rule: Rule, call: Call, strangers: tuple[str, ...])
     if given.reasons and effect.reason_code is not None and effect.reason_code not in given.reasons:
         why = f"the reason must be one of: {listed(given.reasons, 30)}"
         return Ruling(decision.tightened("refuse", "invalid_arguments", why))
-    if tier or (declared and kind not in ("read", "undoable")):
-        decision = _routed(decision, tier, document.default)
+    route = tier.route if tier else default_route(policy, call, declared)
+    decision = _routed(decision, route, tier, call.hold)
     if declared is None:
         why = f"nobody has declared what kind of tool {call.tool} is"
         decision = decision.tightened("approve", "unclassified", why)
@@ -122,7 +132,6 @@ def _rule_on(policy: Policy, rule: Rule, call: Call, strangers: tuple[str, ...])
         decision = decision.tightened("approve", "bulk", f"it reaches {reach:,} {what}, more than {given.bulk}")
     draws = [draw for meter in meters_for(policy, rule, kind) for draw in meter.draws(call, worth)]
     draws += budget_draws(document.budget, call, decision.radius)
-    route = tier.route if tier else "run" if kind == "undoable" else document.default
     return Ruling(decision, draws, tier.review if tier else None, route == "plan" and kind != "read")
 
 
@@ -139,9 +148,8 @@ def _first_match(
     return None, None
 
 
-def _routed(decision: Decision, tier: Tier | None, default: Route) -> Decision:
-    route = tier.route if tier else default
-    hold = (tier and tier.hold) or (DEFAULT_HOLD if route == "hold" else 0)
+def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: int) -> Decision:
+    hold = (tier and tier.hold) or (declared_hold or DEFAULT_HOLD if route == "hold" else 0)
     say = (tier and tier.message) or ""
     if route == "run":
         return replace(decision, say=say) if say else decision
