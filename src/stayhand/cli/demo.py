@@ -1,0 +1,55 @@
+"""`stayhand demo`."""
+
+import logging
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stayhand.cli.common import JsonOption, console, print_json
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+
+
+def demo(
+    store: Annotated[str | None, typer.Option(help="Record it here. Default: a new ledger of its own.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch a scripted agent make mistakes at a support desk, behind a real gate."""
+    from stayhand.demo.story import Story
+
+    screen, folder = console(), Path(tempfile.mkdtemp(prefix="stayhand-demo-"))
+    screen.quiet, screen.width = as_json, min(screen.width, 100)
+    screen.print("stayhand demo", style="bold")
+    screen.print(
+        "The agent is a script, not a model, and the people and customers are made up. The tools, their billing "
+        "database, the gate and its answers are real."
+    )
+    story = Story(folder, screen, store=store, pause=0.6 if screen.is_terminal and not as_json else 0)
+    pages = logging.getLogger("stayhand")
+    handler = logging.Handler()
+    handler.emit = lambda record: story.stage.say("page", record.getMessage().removeprefix("stayhand: "), "red")  # type: ignore[method-assign]
+    pages.addHandler(handler)
+    try:
+        story.tell()
+    finally:
+        pages.removeHandler(handler)
+    ledger = story.gate.ledger.driver.name
+    if as_json:
+        print_json({"folder": str(folder), "store": ledger, "outcomes": [o.to_dict() for o in story.stage.outcomes]})
+        return
+    screen.print("\nAll of it is in the ledger. Have a look:\n")
+    commands = ["list --all", f"show {story.waiting.id}", f"approve {story.waiting.id} --as maria"]
+    for command in commands + ([] if store else ["worker stayhand.demo.app:gate --once"]):
+        print(f"  {_program()} {command} --store {shlex.quote(ledger)}")
+
+
+def _program() -> str:
+    """As the user ran it, since `make demo` does not put it on the PATH."""
+    return "stayhand" if shutil.which("stayhand") else shlex.quote(str(Path(sys.executable).with_name("stayhand")))
