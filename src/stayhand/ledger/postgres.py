@@ -14,6 +14,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import ReadOnlySqlTransaction
 
 from stayhand.ledger.session import EVERYTHING, PATIENCE, Driver, Retry, Row, Session, expand
 from stayhand.model.errors import BadInput, LedgerUnavailable
@@ -126,6 +127,8 @@ class PostgreSQL(Driver):
             session.now  # noqa: B018 (a dead connection shows here, where trying again is still safe)
             try:
                 session.send("COMMIT")
+            except ReadOnlySqlTransaction:
+                raise
             except psycopg.Error as error:
                 # An error from a server that is still there means that it rolled back.
                 in_doubt = session._cursor.connection.closed or error.sqlstate is None
@@ -169,9 +172,12 @@ class PostgreSQL(Driver):
                 connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
             yield _Session(connection, self._clock, opening)
         except psycopg.Error as error:
-            if reused and connection is not None and connection.closed:
-                self.close()  # the server has restarted, so the other idle connections are dead too
-                raise Retry from error
+            if connection is not None and (connection.closed or isinstance(error, ReadOnlySqlTransaction)):
+                # The server has restarted or failed over, so the other idle connections are no use either.
+                connection.close()
+                self.close()
+                if reused:
+                    raise Retry from error
             raise self._unavailable(error) from error
         finally:
             if connection is not None:

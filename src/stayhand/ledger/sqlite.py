@@ -2,6 +2,7 @@
 
 import os
 import random
+import stat
 import threading
 import time
 import weakref
@@ -64,6 +65,12 @@ class _Line:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.connection: apsw.Connection | None = None
+        self.inode = 0  # of the file that it has open
+
+    def release(self) -> None:
+        if self.connection is not None and self.connection.readonly("main"):
+            self.close()  # it would stay read-only after the file was put right
+        self.lock.release()
 
     def close(self) -> None:
         connection, self.connection = self.connection, None
@@ -78,6 +85,7 @@ class SQLite(Driver):
     def __init__(self, path: str, clock: Callable[[], int] | None) -> None:
         self.name = path if path == IN_MEMORY else str(Path(path).expanduser().absolute())
         self._clock = clock or system_now
+        self._existed = False
         self._writer = _Line()
         self._reader = self._writer if path == IN_MEMORY else _Line()
         if path != IN_MEMORY:
@@ -87,7 +95,7 @@ class SQLite(Driver):
     def writing(self, lock: str | None) -> Iterator[Session]:
         line, committing = self._take(self._writer), False
         try:
-            connection = line.connection or self._connect(line)
+            connection = self._open(line)
             try:
                 connection.execute("BEGIN IMMEDIATE")
                 yield _Session(connection, self._clock())
@@ -99,7 +107,7 @@ class SQLite(Driver):
         except (apsw.Error, OSError) as error:
             raise self._unavailable(line, error, committing and not isinstance(error, apsw.FullError)) from error
         finally:
-            line.lock.release()
+            line.release()
 
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Session]:
@@ -109,7 +117,7 @@ class SQLite(Driver):
         else:
             line = self._writer if self._writer.lock.acquire(blocking=False) else self._take(self._reader)
         try:
-            connection = line.connection or self._connect(line)
+            connection = self._open(line)
             if snapshot:
                 connection.execute("BEGIN")
             yield _Session(connection, self._clock())
@@ -120,7 +128,7 @@ class SQLite(Driver):
                 line.close()
             elif snapshot and line.connection:
                 line.connection.execute("ROLLBACK")
-            line.lock.release()
+            line.release()
 
     def scrub(self) -> None:
         with self.reading() as session:
@@ -144,9 +152,22 @@ class SQLite(Driver):
             raise LedgerUnavailable(f"the ledger at {self.name} stayed busy for {PATIENCE:.0f} s")
         return line
 
+    def _open(self, line: _Line) -> apsw.Connection:
+        if self.name == IN_MEMORY:
+            return line.connection or self._connect(line)
+        # SQLite would go on committing to a file that has been deleted or replaced, where nobody could find it.
+        if line.connection is not None and os.stat(self.name).st_ino == line.inode:
+            return line.connection
+        line.close()
+        path = Path(os.path.realpath(self.name))
+        if not self._existed:  # a ledger that vanishes is not begun again, with every limit and stop forgotten
+            _create_private(path)
+        line.inode = path.stat().st_ino
+        _mend_modes(path)
+        connection, self._existed = self._connect(line), True
+        return connection
+
     def _connect(self, line: _Line) -> apsw.Connection:
-        if self.name != IN_MEMORY:
-            _create_private(Path(self.name))
         line.connection = connection = apsw.Connection(self.name, statementcachesize=200)
         connection.set_busy_handler(wait := _Waiter())
         for pragma in _PRAGMAS:
@@ -185,6 +206,18 @@ def _create_private(path: Path) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _creating, suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def _mend_modes(path: Path) -> None:
+    found = path.stat()
+    with suppress(PermissionError):  # it is another user's
+        if found.st_size == 0 and stat.S_ISREG(found.st_mode):  # made by `touch`, for the ledger to begin in
+            path.chmod(found.st_mode & 0o600)
+        # Files made while the ledger was read-only took that mode, and would keep it read-only.
+        for companion in (Path(f"{path}-wal"), Path(f"{path}-shm")):
+            with suppress(FileNotFoundError):
+                if found.st_mode & ~companion.stat().st_mode & stat.S_IWUSR:
+                    companion.chmod(stat.S_IMODE(found.st_mode))
 
 
 _creating = threading.Lock()
