@@ -5,7 +5,9 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -74,3 +76,46 @@ class PostgresServer:
     def _run(self, program, *arguments):
         command = [find_program(program), *map(str, arguments)]
         subprocess.run(command, check=True, cwd=self.folder, capture_output=True, **unprivileged())
+
+
+def deadlocks(url):
+    """How many the server has broken in that database. A session reports its own when it ends."""
+    import psycopg
+
+    others = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'stayhand'"
+    with psycopg.connect(url, autocommit=True) as connection:
+        eventually(lambda: not connection.execute(others).fetchall())
+        counter = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
+        return connection.execute(counter).fetchone()[0]
+
+
+def eventually(condition, patience=60):
+    end = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < end, "what was waited for never happened"
+        time.sleep(0.02)
+    return value
+
+
+@contextmanager
+def pgbouncer(program, server, database):
+    """The URL of a pooler in transaction mode, whose few server connections take turns."""
+    folder, port = private_folder(), free_port()
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\n{database} = host=127.0.0.1 port={server.port} user=stayhand\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+    )
+
+    def listening():
+        assert process.poll() is None, "PgBouncer did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([program, "-q", "pgbouncer.ini"], cwd=folder, **unprivileged()) as process:
+        try:
+            eventually(listening)
+            yield f"postgresql://stayhand@127.0.0.1:{port}/{database}"
+        finally:
+            process.kill()
+            shutil.rmtree(folder)

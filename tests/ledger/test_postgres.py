@@ -1,0 +1,116 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import psycopg
+import pytest
+
+from stayhand import Gate, LedgerUnavailable, Operator
+from stayhand.ledger.session import tenant_lock
+from stayhand.ledger.store import Ledger
+from tests.conftest import need
+from tests.faults.bank import open_bank
+from tests.faults.desk import Desk, World
+from tests.faults.invariants import check_at_rest, recover
+from tests.faults.paths import PATHS
+from tests.faults.processes import in_a_child, race
+from tests.postgres_server import deadlocks, eventually, pgbouncer
+
+POLICY = {
+    "limits": [{"calls": 100, "per": "tenant"}],
+    "tools": {"pay": {"route": "run"}, "send": {"route": "hold", "hold": "10m"}},
+}
+
+
+def open_gate(store):
+    gate = Gate("desk", policy=POLICY, store=store, worker=False)
+    gate.tool("final", name="pay", repeatable=True)(lambda: None)
+    gate.tool("final", name="send")(lambda: None)
+    return gate
+
+
+def test_every_path_and_a_limit_hold_behind_a_pooler_in_transaction_mode(postgres, postgres_store):
+    program, database = need("pgbouncer", "pgbouncer"), postgres_store.rpartition("/")[2]
+    with open_bank() as bank, pgbouncer(program, postgres, database) as url:
+        capped = World(url, bank, limits=[{"worth": 100, "per": "all"}])
+
+        def spend(number, together):
+            with Desk(capped) as desk, desk.gate.run(tenant=f"tenant-{number}"):
+                together()
+                return [desk.call("pay", f"order-{number}-{n}").code for n in range(3)]
+
+        codes = [code for codes in race(spend) for code in codes]
+        assert (codes.count(None), codes.count("limit"), len(capped.entries())) == (10, 14, 10)
+        for path in PATHS.values():
+            with Desk(World(url, bank)) as desk:
+                path.play(desk, "order-7", first_time=True)
+                recover(desk)
+                check_at_rest(desk)
+                assert " ".join(entry.verb for entry in desk.world.entries()) == path.endings[0]
+        for _ in range(6):  # whoever borrows these server connections next finds nothing left on them
+            with psycopg.connect(url, autocommit=True) as other:
+                assert other.execute(
+                    "SELECT current_setting('lock_timeout'), (SELECT count(*) FROM pg_prepared_statements), "
+                    "(SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())"
+                ).fetchall() == [("0", 0, 0)]
+    assert deadlocks(postgres_store) == 0
+
+
+def test_a_host_whose_clock_is_wrong_goes_by_the_database_s(postgres_store):
+    def on_a_host_that_is_off_by(days):
+        real = time.time_ns
+        time.time_ns = lambda: real() + days * 86_400 * 10**9
+        with open_gate(postgres_store) as gate:
+            held = gate.call("send", {})
+            gate.work()
+            return held.id, gate.outcome(held.id).status, held.release_at
+
+    before = datetime.now(UTC)
+    slow, fast = in_a_child(on_a_host_that_is_off_by, -2), in_a_child(on_a_host_that_is_off_by, 2)
+    assert slow == fast
+    assert slow[1] == "held"
+    assert before <= slow[2] - timedelta(minutes=10) <= datetime.now(UTC)
+
+
+def test_a_tenant_s_open_transaction_holds_up_that_tenant_and_no_other(postgres_store):
+    def pay(tenant):
+        with gate.run(tenant=tenant):
+            return gate.call("pay", {}).status
+
+    def waiting():
+        sql = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+        return gate.ledger.read(lambda session: session.query(sql))
+
+    with open_gate(postgres_store) as gate, ThreadPoolExecutor(1) as pool:
+        assert pay("acme") == "done"
+        with gate.ledger.driver.writing(tenant_lock("desk", "acme")) as session:
+            session.query("SELECT 1")
+            blocked = pool.submit(pay, "acme")
+            eventually(waiting)
+            assert pay("globex") == "done"
+            assert not blocked.done()
+        assert blocked.result() == "done"
+
+
+def test_commits_are_synced_even_where_the_database_says_not_to(postgres, postgres_store):
+    postgres.execute(f"ALTER DATABASE {postgres_store.rpartition('/')[2]} SET synchronous_commit = off")
+    ledger = Ledger(postgres_store)
+    assert ledger.transact(None, lambda session: session.query("SHOW synchronous_commit")) == [("on",)]
+    ledger.close()
+
+
+def test_connections_that_died_while_idle_cost_no_call(postgres, postgres_store):
+    database = postgres_store.rpartition("/")[2]
+    with open_gate(postgres_store) as gate:
+        for _ in range(3):
+            assert gate.call("pay", {}).status == "done"
+            postgres.execute(
+                f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{database}'"
+            )
+
+
+def test_an_error_never_shows_the_password(postgres):
+    url = postgres.url("missing").replace("stayhand@", "stayhand:hunter2@")
+    with pytest.raises(LedgerUnavailable, match="missing") as caught:
+        Operator("maria", store=url).actions()
+    assert "hunter2" not in str(caught.value)
