@@ -47,7 +47,7 @@ class Gate:
         self,
         name: str,
         *,
-        policy: Given | None = None,
+        policy: Given | Policy | None = None,
         store: Store | None = None,
         settings: "Given | Settings | None" = None,
         ask: Literal["terminal"] | None = None,
@@ -59,11 +59,12 @@ class Gate:
             raise BadInput(f'ask must be "terminal" or None, not {ask!r:.40}')
         self.name = identifier(name, "a gate's name")
         self.policy_path = (
-            None if policy is None or isinstance(policy, Mapping) else Path(policy).expanduser().absolute()
+            None if policy is None or isinstance(policy, Mapping | Policy) else Path(policy).expanduser().absolute()
         )
+        policy = policy if isinstance(policy, Policy) else load_policy(policy)
         vault = Vault(settings)
         vault.key  # noqa: B018 (bad settings are an error now, not at the first secret)
-        self._core = Core(self.name, load_policy(policy), Ledger(store, clock), vault, reviewers or {}, ask is not None)
+        self._core = Core(self.name, policy, Ledger(store, clock), vault, reviewers or {}, ask is not None)
         self._module = sys._getframe(1).f_globals
         self._life = Lifecycle(self._core, worker=worker, threads=not self._simulated, import_path=self._import_path)
         self._core.start = self._life.ensure_started
@@ -254,7 +255,7 @@ class SimulatedGate(Gate):
 
     _simulated = True
 
-    def __init__(self, name: str, *, policy: Given | None, clock: Clock | None = None, **options: Any) -> None:
+    def __init__(self, name: str, *, policy: Given | Policy | None, clock: Clock | None = None, **options: Any) -> None:
         super().__init__(name, policy=policy, store=":memory:", worker=False, clock=clock, **options)
 
 

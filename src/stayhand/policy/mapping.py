@@ -51,7 +51,7 @@ class Mapper:
 
         found: dict[str, Any] = {}
         for name, group in self._lists.items():
-            found[name] = distinct([*getattr(effect, name), *_flatten([value(item) for item in group])])
+            found[name] = distinct([*getattr(effect, name), *flatten([value(item) for item in group])])
         for name, table in self._tables.items():
             mapped = {key: item for key, expression in table.items() if (item := value(expression)) is not None}
             found[name] = mapped | dict(getattr(effect, name))
@@ -73,9 +73,9 @@ class Mapper:
         return shown(arguments[name]) if name in arguments else evaluated
 
 
-def _flatten(value: Any) -> Iterator[Any]:
+def flatten(value: Any) -> Iterator[Any]:
     if isinstance(value, list):
         for item in value:
-            yield from _flatten(item)
+            yield from flatten(item)
     elif value is not None:
         yield int(value) if isinstance(value, float) and value.is_integer() else value
