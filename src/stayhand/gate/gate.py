@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
@@ -25,7 +25,6 @@ from stayhand.model.errors import BadInput, Error, NotFound
 from stayhand.model.instants import Clock
 from stayhand.model.outcome import Outcome
 from stayhand.model.run import DEFAULT_TENANT, Grant
-from stayhand.model.status import OPEN, STANDING
 from stayhand.model.text import identifier
 from stayhand.model.values import unpack
 from stayhand.policy.loading import load_policy
@@ -191,12 +190,9 @@ class Gate:
         self._purge_callbacks.append(callback)
         return callback
 
-    def restore_data(self, tools: Iterable[str]) -> Iterator[Any]:
-        """Each `effect.restore` that an undo or purge of these tools may still need."""
-        for tool in tools:
-            filters: dict[str, Any] = {"statuses": OPEN | STANDING, "equal": {"gate": self.name, "tool": tool}}
-            found = self.ledger.read(lambda s: [a.restore for a in actions.scan(s, **filters)], snapshot=True)  # noqa: B023
-            yield from (unpack(restore) for restore in found if restore is not None)
+    def restore_data(self) -> list[Any]:
+        """Each `effect.restore` that an undo or purge on this gate may still need."""
+        return [unpack(packed) for packed in self.ledger.read(lambda session: actions.restores(session, self.name))]
 
     def purge(self, *, execute: bool = False) -> list[purging.Purged]:
         """Really delete what was soft-deleted and is past its window. Unless `execute`, only say what would be."""

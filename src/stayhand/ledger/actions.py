@@ -10,7 +10,7 @@ from stayhand.ledger.session import Row, Session, Stale, each
 from stayhand.model.action import LEASE, Action, Call, digest_of
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.marks import Marks, changed_marks
-from stayhand.model.status import ACTIVE, IN_DOUBT, OPEN, TRANSITIONS, WAITING
+from stayhand.model.status import ACTIVE, IN_DOUBT, OPEN, STANDING, TRANSITIONS, WAITING
 from stayhand.model.values import encode
 
 COLUMNS = "a.id, a.version, a.due_at, a.lapse_at, a.state, a.request, a.restore, a.result"
@@ -53,6 +53,14 @@ def request_text(session: Session, action_id: str) -> str | None:
     """The exact text that the action's digest is the hash of."""
     rows = session.query("SELECT request FROM {actions} WHERE id = ?", (action_id,))
     return rows[0][0] if rows else None
+
+
+def restores(session: Session, gate: str) -> list[Any]:
+    rows = session.query(
+        "SELECT restore FROM {actions} WHERE gate = ? AND restore IS NOT NULL AND status IN (SELECT value FROM {each})",
+        (gate, each(OPEN | STANDING)),
+    )
+    return [msgspec.json.decode(restore) for (restore,) in rows]
 
 
 def bearing(session: Session, wanted: Sequence[str]) -> dict[str, Action]:
