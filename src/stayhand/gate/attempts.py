@@ -1,7 +1,6 @@
 """Running the application's code for an action that is already on disk, and recording how that ended."""
 
 import logging
-import math
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,8 +19,8 @@ from stayhand.model.action import Action, digest_of
 from stayhand.model.errors import LedgerUnavailable, NotDone, NotFound, Pause
 from stayhand.model.outcome import STORED, Outcome
 from stayhand.model.status import DO, PURGE, UNDO, Phase
-from stayhand.model.text import masked, storable
-from stayhand.model.values import Packer, encode, shown
+from stayhand.model.text import masked
+from stayhand.model.values import encode, pack_result, shown
 from stayhand.oversight.endings import doubted, failed, save_ending, succeeded
 from stayhand.oversight.lapses import lock_for
 
@@ -39,7 +38,6 @@ class Ending:
     how: Literal["succeeded", "failed", "unknown", "still running", "paused", "not started"]
     error: str = ""
     stored: dict[str, Any] = field(default_factory=dict)  # the result, and the far side's id
-    whole: Any = None  # the packed result, if the stored one is cut
 
 
 def attempt(
@@ -58,7 +56,8 @@ def attempt(
         if view.request_id is not None:
             ending.stored["request_id"] = masked(view.request_id, request.secrets)
         try:
-            return conclude(core, action, phase, ending, value if phase is DO and error is None else STORED)
+            returned = value if phase is DO and error is None else STORED
+            return conclude(core, action, phase, ending, returned, request.secrets)
         finally:
             if ending.how != "still running":
                 core.keeper.release(action.id)
@@ -83,7 +82,9 @@ def attempt(
     return finish(value, None)
 
 
-def conclude(core: Core, started: Action, phase: Phase, ending: Ending, value: Any = STORED) -> Outcome[Any]:
+def conclude(
+    core: Core, started: Action, phase: Phase, ending: Ending, value: Any, secrets: Sequence[str]
+) -> Outcome[Any]:
     """Record the ending. What happened is told truly even if the ledger is unreachable."""
 
     def write() -> Action:
@@ -101,9 +102,7 @@ def conclude(core: Core, started: Action, phase: Phase, ending: Ending, value: A
     except (LedgerUnavailable, NotFound):
         core.keeper.defer(write)
         action, note = _ended(started, started, phase, ending, core.now())[0] or started, _NOT_YET_RECORDED
-    if ending.whole is not None:
-        action = action.but(result=ending.whole, result_cut=False)
-    return Outcome(action, core.watch, result=value if action.status == "done" else STORED, note=note)
+    return Outcome(action, core.watch, result=value if action.status == "done" else STORED, secrets=secrets, note=note)
 
 
 def claim(core: Core, action: Action, phase: Phase, take: Callable[[Session], Action | None]) -> Action | None:
@@ -222,23 +221,13 @@ def _success(value: Any, secrets: Sequence[str]) -> Ending:
     """A result that cannot be stored never turns a success into a failure."""
     if value is None:
         return Ending("succeeded")
-    try:
-        packed = Packer(other=lambda item: storable(str(item)), room=math.inf).pack(value, 0)
-        if secrets and masked(packed, secrets) != packed:
-            packed = masked(shown(packed), secrets)
-        text = encode(packed)
-    except Exception:
-        packed = (
-            masked(storable(value), secrets)
-            if isinstance(value, str)
-            else f"<a {type(value).__name__} that cannot be stored>"
-        )
-        text = encode(packed)
+    packed = pack_result(value, secrets)
+    text = encode(packed)
     if len(text) <= MAX_STORED_RESULT:
         return Ending("succeeded", stored={"result": packed, "result_hash": digest_of(text)})
     readable = packed.encode() if isinstance(packed, str) else encode(shown(packed))
     cut = readable[: MAX_STORED_RESULT - 2].decode(errors="ignore")
-    return Ending("succeeded", "", {"result": cut, "result_hash": digest_of(encode(cut)), "result_cut": True}, packed)
+    return Ending("succeeded", "", {"result": cut, "result_hash": digest_of(encode(cut)), "result_cut": True})
 
 
 def _is_pause(error: BaseException) -> bool:

@@ -1,5 +1,6 @@
 """From a request to a case: its preview, the policy's ruling, and the reviewer's. No transaction is open here."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,11 +22,13 @@ from stayhand.model.errors import BadAmount, BadInput, NotDone, PolicyError
 from stayhand.model.instants import SECOND, to_instant
 from stayhand.model.marks import Marks
 from stayhand.model.run import DEFAULT_TENANT
-from stayhand.model.text import masked, shorten, storable
+from stayhand.model.text import masked, shorten, storable, visible
 from stayhand.model.values import encode, pack
 from stayhand.model.vocabulary import Code, Route
-from stayhand.policy.judging import DEFAULT_HOLD, Ruling, find_strangers, judge
+from stayhand.policy.judging import DEFAULT_HOLD, Ruling, cannot_judge, find_strangers, judge
 from stayhand.policy.rules import Policy
+
+_log = logging.getLogger("stayhand")
 
 _REVIEWS: dict[object, Route] = {None: "run", True: "run", "run": "run", False: "refuse", "refuse": "refuse"}
 _REVIEWS |= {"hold": "hold", "approve": "approve"}
@@ -37,6 +40,7 @@ class Case:
     ruling: Ruling
     restore: Any = None
     resolved: bool = True  # false if its preview failed, so that its effect says nothing
+    unmasked: Call | None = None  # what the policy judges, if the call has secrets. It is never stored
 
 
 def refusal(policy: Policy, call: Call, code: Code, why: str, say: str | None = None) -> Decision:
@@ -83,28 +87,41 @@ def describe_error(error: BaseException, secrets: Sequence[str]) -> str:
 
 def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Action | None = None) -> Steps[Case]:
     """`earlier` is the waiting action, if this is its check just before it runs."""
-    call, policy = request.call, core.policy
+    call = request.call
     try:
         effect, restore = yield from _resolve(core, tool, frame, request)
     except Exception as error:
         if isinstance(error, StillRunning) and error.interruption:
             raise error.interruption from None
         return Case(call, Ruling(_preview_refusal(core, tool, request, error)), resolved=False)
-    call = replace(call, effect=effect)
-    ruling = rule(core, policy, frame, call, earlier)
-    unchanged = earlier and earlier.decision.tier == ruling.decision.tier and earlier.call.effect == effect
+    # Judged as it really is: otherwise a model could hide any value from the rules by also passing it as a secret.
+    unmasked = replace(call, arguments=call.arguments | request.unmasked, effect=effect) if request.secrets else None
+    call = replace(call, effect=_mask_effect(effect, request.secrets) if unmasked else effect)
+    ruling = rule(core, core.policy, frame, request, unmasked or call, earlier)
+    unchanged = earlier and earlier.decision.tier == ruling.decision.tier and earlier.call.effect == call.effect
     if ruling.review and not unchanged:
         ruling = ruling._replace(decision=(yield from _review(core, tool, frame, request, call, ruling)))
-    return Case(call, ruling, restore)
+    return Case(call, ruling, restore, unmasked=unmasked)
 
 
-def rule(core: Core, policy: Policy, frame: Frame, call: Call, earlier: Action | None = None) -> Ruling:
+def rule(core: Core, policy: Policy, frame: Frame, request: Request, call: Call, earlier: Action | None) -> Ruling:
+    ruling = _rule(core, policy, frame, call, earlier)
+    decision = ruling.decision
+    if request.secrets:
+        why, strangers = masked([list(decision.why), list(decision.strangers)], request.secrets)
+        decision = replace(decision, why=tuple(why), strangers=tuple(strangers))
+    if decision.code == "policy_error":
+        _log.warning("stayhand: %s was refused: %s", call.tool, visible(decision.why[0]))
+    return ruling._replace(decision=decision) if request.secrets else ruling
+
+
+def _rule(core: Core, policy: Policy, frame: Frame, call: Call, earlier: Action | None) -> Ruling:
     strangers: list[str] = []
     if call.effect.recipients or call.effect.links:
         try:
             strangers = find_strangers(policy, call.run, call.effect, frame.open.known)
         except PolicyError as error:
-            return Ruling(refusal(policy, call, "policy_error", f"the policy cannot judge it: {error}"))
+            return Ruling(refusal(policy, call, "policy_error", *cannot_judge(error)))
     if strangers:
         wanted = Marks(call).introduced(strangers)
         met = core.ledger.read(lambda session: marks.newest(session, wanted))
@@ -122,14 +139,12 @@ def _resolve(core: Core, tool: Tool, frame: Frame, request: Request) -> Steps[tu
         if not isinstance(effect, Effect):
             raise TypeError(f"a preview must return an Effect, not {type(effect).__name__}")
     if tool.rule.mapper is not None:
-        effect = tool.rule.mapper.extend(effect, call.arguments, call.run)
+        effect = tool.rule.mapper.extend(effect, call.arguments | request.unmasked, call.run)
     if effect is NO_EFFECT:
         return effect, None
     restore, effect = None if effect.restore is None else pack(effect.restore, exact=True), effect.stored()
-    if request.secrets:
-        if masked(restore, request.secrets) != restore:
-            raise BadInput("`restore` holds a secret argument; have the undo read it from action.arguments")
-        effect = _mask_effect(effect, request.secrets)
+    if request.secrets and masked(restore, request.secrets) != restore:
+        raise BadInput("`restore` holds a secret argument; have the undo read it from action.arguments")
     encode(effect)  # text that cannot be stored is found here, not inside a transaction
     return effect, restore
 
@@ -146,7 +161,7 @@ def _preview_refusal(core: Core, tool: Tool, request: Request, error: Exception)
     if isinstance(error, BadAmount):
         return refusal(core.policy, call, "invalid_arguments", text)
     if isinstance(error, PolicyError):
-        return refusal(core.policy, call, "policy_error", f"the policy cannot judge it: {text}")
+        return refusal(core.policy, call, "policy_error", *cannot_judge(text))
     if isinstance(error, StillRunning):
         return refusal(core.policy, call, "deadline", "its preview ran out of time")
     why = f"its preview failed: {describe_error(error, request.secrets)}"

@@ -119,7 +119,7 @@ class Core:
             values = parameters.rebuild(packed, ())
         with suppress(BadInput):
             secrets |= parameters.pack({name: objects[name] for name in call.secret if name in objects}).packed
-        return Request(call, values | objects, spellings(secrets))
+        return Request(call, values | objects, spellings(secrets), secrets)
 
     def _parked_statuses(self) -> dict[str, str]:
         ids = list(self.parked)

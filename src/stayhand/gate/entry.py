@@ -13,7 +13,7 @@ from stayhand.gate.cases import refusal
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive, drive_async
 from stayhand.gate.pipeline import guarded_call, refused, unavailable
-from stayhand.gate.runs import IMPLICIT, Frame, OpenRun, frame_for, frames, open_run, own_frame, verify
+from stayhand.gate.runs import IMPLICIT, Frame, OpenRun, frame_for, frames, open_run, verify
 from stayhand.gate.steps import Steps
 from stayhand.gate.tool import NO_EFFECT, Tool
 from stayhand.ledger import actions
@@ -72,6 +72,8 @@ def guard(core: Core, tool: Tool) -> Callable[..., Any]:
         unwrap = tool.returns_value and not dry_run
 
         def steps(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
+            if dry_run:
+                tool.parameters.check_receiver(args)
             return guarded_call(core, tool, lambda: tool.parameters.by_name(args, kwargs), dry_run=dry_run)
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -173,7 +175,7 @@ class RunBlock:
         self.__exit__()
 
     def _open(self) -> OpenRun:
-        return open_run(self._fields, own_frame(self._core))
+        return open_run(self._fields, self._core)
 
     def _verify(self, opened: OpenRun) -> None:
         if not opened.verified:

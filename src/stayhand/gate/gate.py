@@ -1,5 +1,6 @@
 """`Gate`: everything that an application calls."""
 
+import inspect
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -98,9 +99,11 @@ class Gate:
         def register(function: Hook) -> Hook:
             core = self._core
             tool = Tool(self.name, function, declared, core.policy, self._simulated)
-            # Running the same definition again, as a notebook does, replaces it.
-            if tool.name in core.tools and _definition(core.tools[tool.name].function) != _definition(function):
-                raise BadInput(f"this gate already has a tool named {tool.name}; pass name= to give this one another")
+            if tool.name in core.tools and not _redefines(core.tools[tool.name].function, function):
+                raise BadInput(
+                    f"this gate already has a tool named {tool.name}. Declare each tool once, since a delayed call "
+                    "finds it by name, and read whom it acts for from current().run; or pass name="
+                )
             tool.guarded = guard(core, tool)
             core.tools[tool.name] = tool
             return tool.guarded
@@ -255,9 +258,8 @@ class SimulatedGate(Gate):
         super().__init__(name, policy=policy, store=":memory:", worker=False, clock=clock, **options)
 
 
-def _definition(function: Hook) -> tuple[object, ...]:
-    return (
-        getattr(function, "__module__", None),
-        getattr(function, "__qualname__", id(function)),
-        getattr(function, "__self__", None),
-    )
+def _redefines(old: Hook, new: Hook) -> bool:
+    """The same top-level definition run again, as in a notebook. A closure may hold another customer."""
+    if not (inspect.isfunction(old) and inspect.isfunction(new)) or "<" in new.__qualname__:
+        return False
+    return (old.__module__, old.__qualname__) == (new.__module__, new.__qualname__)

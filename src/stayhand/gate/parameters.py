@@ -1,8 +1,10 @@
 """A tool's parameters: validating a call's arguments, and getting them back from the record."""
 
 import inspect
+import itertools
 import sys
 import typing
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,7 +30,7 @@ class Arguments:
     retyped: list[str] = field(default_factory=list)
     objects: list[str] = field(default_factory=list)  # cannot be rebuilt from `packed`
     secret: list[str] = field(default_factory=list)  # holds a pydantic secret
-    handles: list[int] = field(default_factory=list)  # objects that say nothing of themselves
+    handles: list[int] = field(default_factory=list)  # tell apart the objects that `packed` cannot
 
 
 class Parameters:
@@ -56,6 +58,14 @@ class Parameters:
             raise BadInput(f"`{next(name for name in kwargs if name in given)}` was given twice")
         return {**given, **kwargs}
 
+    def check_receiver(self, args: tuple[Any, ...]) -> None:
+        """`obj.method.dry_run(...)` is not given `obj`, and would take its first argument for it."""
+        owner = self._function.__qualname__.rpartition(".")[0] if self._receiver == "self" else ""
+        if owner and not (args and any(kind.__qualname__ == owner for kind in type(args[0]).__mro__)):
+            raise BadInput(
+                f"a method's dry run needs its object first: obj.{self._function.__name__}.dry_run(obj, ...)"
+            )
+
     def validate(self, given: Mapping[str, Any]) -> Arguments:
         """Raises `BadInput`, with a message that quotes no value: one may be secret."""
         if self._others is None:
@@ -75,6 +85,8 @@ class Parameters:
                 if type(value) not in _PLAIN:
                     _named(name, sizer.pack, value, 0)  # refuse what is too deep or large before working on it
                 value = _named(name, validator, value)
+                if type(value).__name__ == "ValidatorIterator":  # for an Iterable: the preview would use it up
+                    value = _named(name, list, value)
             values[name] = value
         return self.pack(values)
 
@@ -85,7 +97,7 @@ class Parameters:
         for name, value in values.items():
             if name in self._live:
                 arguments.objects.append(name)
-                arguments.handles += [id(value)] if name == self._receiver else []
+                arguments.handles += [_handle(value)] if name == self._receiver else []
                 continue
             packer.converted, is_default = False, name in defaults and value is defaults[name]
             packer.finite = not is_default
@@ -119,7 +131,7 @@ class Parameters:
         others = [item for item in objects if not hasattr(item, "get_secret_value")]
         if len(others) < len(objects):
             arguments.secret.append(name)
-        arguments.handles += [id(item) for item in others if not _describes_itself(item)]
+        arguments.handles += [_handle(item) for item in others]
         try:
             rebuilt = self.rebuild({name: arguments.packed[name]}, [name])[name]
             same = not others and type(rebuilt) is type(arguments.values[name]) and rebuilt == arguments.values[name]
@@ -178,8 +190,20 @@ def _stand_in(value: Any, objects: list[Any]) -> Any:
     objects.append(value)
     if hasattr(value, "get_secret_value"):
         return value.get_secret_value()  # its whole argument is then masked
-    return shorten(storable(repr(value)), 10_000) if _describes_itself(value) else f"<{type(value).__name__}>"
+    text = repr(value)
+    return f"<{type(value).__name__}>" if " at 0x" in text else shorten(storable(text), 10_000)
 
 
-def _describes_itself(value: Any) -> bool:
-    return " at 0x" not in repr(value)
+_handles: dict[int, int] = {}
+_next_handle = itertools.count(1)
+
+
+def _handle(value: Any) -> int:
+    """Unlike `id`, never given to a later object at the same address, if the first can be weakly referred to."""
+    address = id(value)
+    if address not in _handles:
+        try:
+            weakref.finalize(value, _handles.pop, address, None).atexit = False
+        except TypeError:
+            return -address
+    return _handles.setdefault(address, next(_next_handle))

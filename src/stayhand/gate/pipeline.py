@@ -31,7 +31,7 @@ from stayhand.model.instants import to_instant
 from stayhand.model.marks import Marks
 from stayhand.model.outcome import Outcome
 from stayhand.model.status import DO, WAITING
-from stayhand.model.text import masked
+from stayhand.model.text import masked, storable
 from stayhand.policy.scope import tool_refusal
 
 Given = Callable[[], Mapping[str, Any]]
@@ -56,7 +56,7 @@ def guarded_call(
             named = given()
             request = tool.request(call.run, tool.parameters.validate(named), call_id, core.vault, call.drafted)
         except BadInput as error:
-            why = masked(str(error), [str(named[name]) for name in tool.secret if named.get(name)])
+            why = masked(storable(str(error)), [str(named[name]) for name in tool.secret if named.get(name)])
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", why), dry_run)
         if tool.ungated:
             return (yield from _read(core, tool, frame, request, dry_run))
@@ -131,7 +131,9 @@ def _read(core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool)
         if slow.interruption:
             raise slow.interruption from None
         return refused(core, call, refusal(core.policy, call, "deadline", "it ran out of time"))
-    return Outcome(Action(call=call, status="done", decision=_READ, created_at=0), result=value)
+    return Outcome(
+        Action(call=call, status="done", decision=_READ, created_at=0), result=value, secrets=request.secrets
+    )
 
 
 def _decide_and_act(core: Core, tool: Tool, frame: Frame, request: Request, manner: Manner) -> Steps[Outcome[Any]]:

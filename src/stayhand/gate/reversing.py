@@ -25,6 +25,9 @@ def carry_out_undo(core: Core, action: Action) -> Steps[Outcome[Any]]:
         now = fresh(session, action.id)
         if now.status != "undoing" or now.holder:
             return None
+        call, by_person = now.call, now.verdict is not None and now.verdict.person
+        if not by_person and (core.process_stop() or switches.conditions(session, call.gate, call.tool, call.run).stop):
+            return None  # during a stop, only people undo
         if later := later_action(session, now):
             why = f"A later action on the same target, {later}, still stands"
             save_ending(session, now, failed(now, UNDO, session.now, why))

@@ -42,16 +42,12 @@ frames: ContextVar[Frame | None] = ContextVar("stayhand run", default=None)
 IMPLICIT = OpenRun(Run(id=IMPLICIT_RUN))
 
 
-def own_frame(gate: object) -> Frame | None:
-    frame = frames.get()
-    while frame is not None and frame.gate is not gate:
-        frame = frame.outer
-    return frame
-
-
 def frame_for(gate: object) -> Frame | None:
     """A nested agent with a gate of its own stays inside the run that started it."""
-    return own_frame(gate) or frames.get()
+    frame = innermost = frames.get()
+    while frame is not None and frame.gate is not gate:
+        frame = frame.outer
+    return frame or innermost
 
 
 def delayed_frame(gate: object, run: Run) -> Frame:
@@ -82,10 +78,17 @@ def describe_run(given: Mapping[str, Any], now: int) -> dict[str, Any]:
     return fields
 
 
-def open_run(fields: dict[str, Any], parent: Frame | None) -> OpenRun:
-    if parent is None or parent.open.run.implicit:
-        return OpenRun(Run(**{"id": new_id("run"), **fields}), verified="id" not in fields)
-    return OpenRun(_narrowed(parent.open.run, fields), verified=parent.open.verified)
+def open_run(fields: dict[str, Any], gate: object) -> OpenRun:
+    parent = frame_for(gate)
+    if parent is not None and not parent.open.run.implicit:
+        outer = parent.open.run
+        if parent.gate is gate:
+            return OpenRun(_narrowed(outer, fields), verified=parent.open.verified)
+        # Another gate has its own policy and counts, but acts for the same tenant and account.
+        if outer.account is not None or outer.tenant != DEFAULT_TENANT:
+            owner = _narrowed(outer, {name: fields[name] for name in ("tenant", "account") if name in fields})
+            fields = fields | {"tenant": owner.tenant, "account": owner.account}
+    return OpenRun(Run(**{"id": new_id("run"), **fields}), verified="id" not in fields)
 
 
 def verify(session: Session, gate: str, run: Run) -> None:

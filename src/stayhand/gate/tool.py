@@ -78,6 +78,7 @@ class Request:
     call: Call
     values: dict[str, Any]
     secrets: list[str] = field(default_factory=list)  # to mask wherever they turn up
+    unmasked: dict[str, Any] = field(default_factory=dict)  # the secret arguments, packed, for the policy alone
 
 
 class Tool:
@@ -159,7 +160,7 @@ class Tool:
             fingerprint=fingerprint,
             **extra,
         )
-        return Request(call, arguments.values, hidden)
+        return Request(call, arguments.values, hidden, secrets)
 
     def preview_arguments(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         names = self._preview_names

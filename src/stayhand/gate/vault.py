@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from stayhand.model.errors import Error
-from stayhand.model.values import canonical, encode, encode_sorted, shown
+from stayhand.model.values import canonical, encode, encode_sorted, shown, unpack
 
 _PROCESS_KEY = os.urandom(32)
 
@@ -61,13 +61,15 @@ class Vault:
 def spellings(secrets: dict[str, Any]) -> list[str]:
     """Each way that a secret might appear in an error or a result, longest first."""
     found = set()
-    for text in _texts([shown(value) for value in secrets.values()]):
+    for text in _texts([read(value) for value in secrets.values() for read in (shown, unpack)]):
         found |= {text, repr(text)[1:-1], encode(text).decode()[1:-1], repr(text.encode())[2:-1]}
     return sorted(found - {""}, key=len, reverse=True)
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, list | dict):
+    if isinstance(value, bytes):
+        yield from (value.decode(errors="replace"), repr(value)[2:-1], value.hex())
+    elif isinstance(value, list | tuple | set | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
     elif value is not None and not isinstance(value, bool):

@@ -88,6 +88,8 @@ def message(action: Action, *, repeat: bool = False, dry_run: bool = False) -> s
     parts = [_template(action).format(**fields)]
     if repeat:
         parts.insert(0, "This repeats an earlier call, so there is one action, not two.")
+    if action.is_plan and action.error and action.status not in ("failed", "unknown"):
+        parts.append(sentence(action.error))
     if action.call.edited_by:
         changes = "; ".join(f"{name} {change}" for name, change in action.call.difference.items())
         parts.append(f"A person ({action.call.edited_by}) changed your call: {changes}. Do not make up the rest.")

@@ -14,7 +14,7 @@ from stayhand.model.errors import Blocked
 from stayhand.model.instants import optional_datetime
 from stayhand.model.messages import message
 from stayhand.model.status import WAITING, Status
-from stayhand.model.values import encode, shown, unpack
+from stayhand.model.values import encode, pack_result, shown, unpack
 from stayhand.model.vocabulary import UNDO_TOOL, Code, Kind, Route
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class Outcome(Generic[T]):
     `str(outcome)` is compact JSON, written for a model.
     """
 
-    __slots__ = ("_action", "_foreign", "_note", "_result", "_watcher", "dry_run", "repeat", "steps")
+    __slots__ = ("_action", "_foreign", "_note", "_result", "_secrets", "_watcher", "dry_run", "repeat", "steps")
 
     def __init__(
         self,
@@ -43,6 +43,7 @@ class Outcome(Generic[T]):
         watcher: Watcher | None = None,
         *,
         result: Any = STORED,
+        secrets: Sequence[str] = (),
         repeat: bool = False,
         dry_run: bool = False,
         foreign: bool = False,
@@ -50,6 +51,7 @@ class Outcome(Generic[T]):
         steps: Sequence[Outcome[Any]] = (),
     ) -> None:
         self._action, self._watcher, self._result, self._note = action, watcher, result, note
+        self._secrets = secrets  # to mask in `result`, which is the tool's own value
         self._foreign = foreign  # of another run, so this one's agent cannot cancel or undo it
         self.repeat, self.dry_run, self.steps = repeat, dry_run, list(steps)
 
@@ -160,7 +162,7 @@ class Outcome(Generic[T]):
             "message": self.message,
             "repeat": self.repeat,
             "dry_run": self.dry_run,
-            "result_cut": self._action.result_cut,
+            "result_cut": self._action.result_cut and self._result is STORED,
             "changes": effect.changes if self.status == "previewed" else None,
             "consequences": [item.text for item in effect.consequences if not item.reversible],
             "release_at": self.release_at,
@@ -172,8 +174,9 @@ class Outcome(Generic[T]):
             "steps": [step.to_dict() for step in self.steps],
         }
         told = {name: value for name, value in fields.items() if value}
-        if self._action.result is not None:
-            told["result"] = shown(self._action.result)
+        packed = self._action.result if self._result is STORED else pack_result(self._result, self._secrets)
+        if packed is not None:
+            told["result"] = shown(packed)
         return cast("dict[str, Any]", msgspec.to_builtins(told))
 
     def __str__(self) -> str:

@@ -72,6 +72,9 @@ def masked(value: Any, secrets: Iterable[str]) -> Any:
         return [masked(item, secrets) for item in value]
     if isinstance(value, str):
         for secret in secrets:
-            value = value.replace(secret, MASK)
+            if len(secret) >= 6:
+                value = value.replace(secret, MASK)
+            elif secret in value:  # a PIN is masked as a word, not inside every id that happens to hold its digits
+                value = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, value)
         return value
     return MASK if type(value) in (int, float) and str(value) in secrets else value

@@ -6,7 +6,7 @@ A *packed* value is JSON. What JSON lacks becomes `{"$": tag, "v": content}`.
 import base64
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -18,9 +18,11 @@ import msgspec
 
 from stayhand.model.errors import BadInput
 from stayhand.model.money import EXACT
+from stayhand.model.text import masked, storable
 
 MAX_DEPTH = 64
 MAX_BYTES = 16 * 1024 * 1024
+_TOO_MANY_DIGITS = "a number has more than 1,200 digits"
 
 encode = msgspec.json.Encoder().encode
 encode_sorted = msgspec.json.Encoder(order="deterministic").encode
@@ -71,7 +73,7 @@ class Packer:
             return value
         if kind is int:
             if value.bit_length() > 4096:
-                raise BadInput("a number has more than 1,200 digits")
+                raise BadInput(_TOO_MANY_DIGITS)
             return value
         if depth >= MAX_DEPTH and isinstance(value, Iterable):
             raise BadInput(f"it is nested deeper than {MAX_DEPTH} levels")
@@ -99,6 +101,8 @@ class Packer:
             return None
         if self.finite and isinstance(value, float | Decimal) and not Decimal(value).is_finite():
             raise BadInput(f"{value} is not a finite number")
+        if isinstance(value, Decimal) and abs(value.adjusted()) > 1200:
+            raise BadInput(_TOO_MANY_DIGITS)
         for kind, tag, write, _ in _SCALARS:
             if isinstance(value, kind):
                 self.spend(len(value) if tag == "bytes" else 16)
@@ -193,8 +197,28 @@ def comparable(number: Decimal) -> float:
     return math.nextafter(nearest, math.inf if number > printed else -math.inf)
 
 
-def _canonical(tag: str, content: Any) -> Any:
-    return str(Decimal(content).normalize(EXACT)) if tag == "decimal" else content
+def canonical(packed: Any) -> Any:
+    """One spelling for equal values, so that 40, 40.0 and Decimal("40.00") are the same call."""
+    kind = type(packed)
+    if kind is float:
+        return int(packed) if packed.is_integer() else packed
+    if kind is list:
+        return [canonical(item) for item in packed]
+    if kind is not dict:
+        return packed
+    if packed.get("$") == "decimal":
+        number = Decimal(packed["v"])
+        return canonical(float(number)) if Decimal(repr(float(number))) == number else str(number.normalize(EXACT))
+    return canonical(packed["v"]) if "$" in packed else {key: canonical(item) for key, item in packed.items()}
+
+
+def pack_result(value: Any, secrets: Sequence[str]) -> Any:
+    """Whatever a tool returned, with its secrets masked. It never raises."""
+    try:
+        packed = Packer(other=lambda item: storable(str(item)), room=math.inf).pack(value, 0)
+    except Exception:
+        packed = storable(value) if isinstance(value, str) else f"<a {type(value).__name__} that cannot be stored>"
+    return masked(shown(packed), secrets) if secrets and masked(packed, secrets) != packed else packed
 
 
 unpack = _reader(lambda tag, content: _READERS[tag](content), exact=True)
@@ -205,6 +229,3 @@ shown = _reader(_shown, exact=False)
 
 for_rules = _reader(_for_rules, exact=False)
 """The types that CEL knows."""
-
-canonical = _reader(_canonical, exact=False)
-"""One spelling for equal values, so that 40 and 40.00 are the same call."""

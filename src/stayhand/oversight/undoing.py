@@ -60,6 +60,10 @@ def request_run_undo(session: Session, history: list[Action], verdict: Verdict, 
     for action in history:
         if action.status in WAITING and not action.plan:
             report.cancelled.append(drop(session, action, "cancelled", verdict, via))
+    # A plan that is under way stops at its first cancelled step.
+    for step in actions.get_many(session, [action.id for action in history if action.status == "planned"]).values():
+        if step.status == "planned":
+            report.cancelled.append(drop(session, step, "cancelled", verdict, via))
     ran = [action for action in history if action.status in STANDING and not (action.is_read or action.is_composite)]
     going = {action.id for action in ran if action.status == "undoing"}
     chosen = []

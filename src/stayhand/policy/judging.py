@@ -90,7 +90,12 @@ def judge(policy: Policy, call: Call, strangers: Sequence[str], now: int) -> Rul
     try:
         return _rule_on(policy, rule, call, tuple(strangers))
     except PolicyError as error:
-        return Ruling(plain.tightened("refuse", "policy_error", f"the policy cannot judge it: {error}"))
+        return Ruling(plain.tightened("refuse", "policy_error", *cannot_judge(error)))
+
+
+def cannot_judge(error: object) -> tuple[str, str]:
+    """For people, and for the model, which must see neither a rule nor the facts in its error."""
+    return f"the policy cannot judge it: {error}", "The policy cannot judge it: something that a rule needs is missing"
 
 
 def _rule_on(policy: Policy, rule: Rule, call: Call, strangers: tuple[str, ...]) -> Ruling:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stayhand.model.effect import Effect
 from stayhand.model.instants import to_instant
 from stayhand.model.run import Run
@@ -39,6 +41,10 @@ def effect_refusal(
 ) -> Refusal | None:
     if effect.tenant is not None and effect.tenant != run.tenant:
         return _NOT_OURS
+    if run.narrowed:  # naming an account in a nested run reaches nothing that the run itself could not
+        whole = replace(run, account=None, narrowed=False)
+        if refusal := effect_refusal(policy, whole, effect, strangers, writes=writes, now=now):
+            return refusal
     surface = policy.document.surfaces.get(run.surface or "")
     reach = surface.reach if surface else None
     names_nobody = effect.account is None and not effect.recipients
