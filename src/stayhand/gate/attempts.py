@@ -157,6 +157,8 @@ def _ended(current: Action, started: Action, phase: Phase, ending: Ending, now: 
     retry = phase is DO and started.checks > 0  # so its failure says nothing of the first attempt
     if current.erased:
         return None, False
+    if phase is DO and current.status in UNDO and ending.how in ("succeeded", "failed"):
+        return None, ending.how == "succeeded" or not retry  # it was undone before it had ended
     if ending.how == "succeeded":
         if not latest and phase is not DO:  # retries of a run share one key, so any success settles it
             return None, True
@@ -175,7 +177,8 @@ def _ended(current: Action, started: Action, phase: Phase, ending: Ending, now: 
             current, phase, now, ending.error, **ending.stored
         ) if current.status == phase.active else None, False
     if ending.how == "unknown" or retry:
-        return doubted(current, phase, now, ending.error, holder=None, lost_at=None, **ending.stored), False
+        lost_at = current.lost_at if retry else None  # an earlier, lost attempt may still land
+        return doubted(current, phase, now, ending.error, holder=None, lost_at=lost_at, **ending.stored), False
     return _without_effect(current, phase, ending, now), False
 
 
@@ -205,7 +208,7 @@ def _ending(
     if _is_pause(error) and phase is DO and not action.plan:
         return Ending("paused")
     text = describe_error(error, secrets)
-    if action.is_read or isinstance(error, tool.fails_cleanly):
+    if action.is_read or (isinstance(error, tool.fails_cleanly) and not isinstance(error, StillRunning)):
         # A purge that refuses has found the thing restored or changed, and is not tried again.
         spared = phase is PURGE and isinstance(error, NotDone)
         return Ending("failed", text, {"spared": True, "restore": None} if spared else {})

@@ -97,22 +97,27 @@ def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Act
     # Judged as it really is: otherwise a model could hide any value from the rules by also passing it as a secret.
     unmasked = replace(call, arguments=call.arguments | request.unmasked, effect=effect) if request.secrets else None
     call = replace(call, effect=_mask_effect(effect, request.secrets) if unmasked else effect)
-    ruling = rule(core, core.policy, frame, request, unmasked or call, earlier)
-    unchanged = earlier and earlier.decision.tier == ruling.decision.tier and earlier.call.effect == call.effect
-    if ruling.review and not unchanged:
-        ruling = ruling._replace(decision=(yield from _review(core, tool, frame, request, call, ruling)))
-    return Case(call, ruling, restore, unmasked=unmasked)
+    case = Case(call, Ruling(_UNDECIDED), restore, unmasked=unmasked)
+    case.ruling = yield from rule(core, core.policy, frame, request, case, earlier)
+    return case
 
 
-def rule(core: Core, policy: Policy, frame: Frame, request: Request, call: Call, earlier: Action | None) -> Ruling:
-    ruling = _rule(core, policy, frame, call, earlier)
+def rule(
+    core: Core, policy: Policy, frame: Frame, request: Request, case: Case, earlier: Action | None
+) -> Steps[Ruling]:
+    """What one policy, and the reviewer that it names, make of a case."""
+    ruling = _rule(core, policy, frame, case.unmasked or case.call, earlier)
     decision = ruling.decision
     if request.secrets:
         why, strangers = masked([list(decision.why), list(decision.strangers)], request.secrets)
         decision = replace(decision, why=tuple(why), strangers=tuple(strangers))
     if decision.code == "policy_error":
-        _log.warning("stayhand: %s was refused: %s", call.tool, visible(decision.why[0]))
-    return ruling._replace(decision=decision) if request.secrets else ruling
+        _log.warning("stayhand: %s was refused: %s", case.call.tool, visible(decision.why[0]))
+    if name := ruling.review:
+        decision = replace(decision, reviewer=name)
+        if not (earlier and earlier.decision.reviewer == name and earlier.call.effect == case.call.effect):
+            decision = yield from _review(core, frame, request, case.call, decision, name, policy is core.policy)
+    return ruling if decision is ruling.decision else ruling._replace(decision=decision)
 
 
 def _rule(core: Core, policy: Policy, frame: Frame, call: Call, earlier: Action | None) -> Ruling:
@@ -172,10 +177,12 @@ def _preview_refusal(core: Core, tool: Tool, request: Request, error: Exception)
     return refusal(core.policy, call, "preview_failed", why, say)
 
 
-def _review(core: Core, tool: Tool, frame: Frame, request: Request, call: Call, ruling: Ruling) -> Steps[Decision]:
+def _review(
+    core: Core, frame: Frame, request: Request, call: Call, decision: Decision, name: str, own_policy: bool
+) -> Steps[Decision]:
     """A reviewer can only tighten. One that fails, or answers something else, sends the call to a person."""
-    decision, name = ruling.decision, ruling.review or ""
-    if name not in core.reviewers:
+    tool = core.tools[call.tool]
+    if own_policy and name not in core.reviewers:
         return decision.tightened(
             "refuse", "policy_error", f"the policy names a reviewer, `{name}`, that the gate lacks"
         )

@@ -11,7 +11,7 @@ from stayhand.gate.keeper import Keeper
 from stayhand.gate.runs import changed_owner
 from stayhand.gate.tool import Request, Tool
 from stayhand.gate.vault import Vault, spellings
-from stayhand.ledger import agenda, holders, registry
+from stayhand.ledger import actions, agenda, holders, registry
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action
@@ -123,4 +123,12 @@ class Core:
 
     def _parked_statuses(self) -> dict[str, str]:
         ids = list(self.parked)
-        return self.ledger.read(lambda session: agenda.statuses(session, ids)) if ids else {}
+        found = self.ledger.read(lambda session: agenda.statuses(session, ids)) if ids else {}
+        superseded = [action_id for action_id, status in found.items() if status == "superseded"]
+        if not superseded:
+            return found
+        for action in self.ledger.read(lambda session: actions.get_many(session, superseded)).values():
+            if action.superseded_by:  # this process now waits for that one instead
+                self.parked.setdefault(action.superseded_by, self.parked.get(action.id, {}))
+            self.parked.pop(action.id, None)
+        return self._parked_statuses()

@@ -90,7 +90,7 @@ def _release(core: Core, action: Action, for_caller: bool) -> Steps[Outcome[Any]
                 case = Case(call, Ruling(refusal(core.policy, call, "invalid_arguments", str(error))), resolved=False)
             rulings = [(core.policy, case.ruling)]
             if latest is not core.policy and case.resolved:
-                rulings.append((latest, rule(core, latest, frame, request, case.unmasked or case.call, action)))
+                rulings.append((latest, (yield from rule(core, latest, frame, request, case, action))))
         check = _Check(core, action, case, rulings, turn)
         if claimed := claim(core, action, DO, check.take):
             return (yield from attempt(core, tool, frame, request, claimed, DO))

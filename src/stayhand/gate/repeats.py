@@ -11,7 +11,7 @@ from stayhand.model.decision import Decision
 from stayhand.model.instants import DAY, MINUTE
 from stayhand.model.marks import Marks
 from stayhand.model.run import IMPLICIT_RUN_WINDOW
-from stayhand.model.status import OPEN, WAITING
+from stayhand.model.status import IN_DOUBT, OPEN, WAITING
 from stayhand.model.text import listed
 from stayhand.model.values import canonical, shown
 from stayhand.model.vocabulary import Code
@@ -84,6 +84,9 @@ class Earlier:
         for action in self.bearing(self.own.in_doubt()):
             if action.status in OPEN or self._age(action) < DAY:
                 self._doubt(action, "is like it, and its caller never learned whether that one happened")
+        for action in self.bearing(self.own.wrote()):
+            if action.status in IN_DOUBT and action.holder:
+                self.objections.append(Objection("conflict", f"{action.id} timed out on this target, and still runs"))
         for action in self.bearing(self.own.overruled()):
             if self._same_run(action):
                 why = f"a person already overruled {action.id} ({action.status}), on the same target or recipient"

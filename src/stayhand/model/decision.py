@@ -21,6 +21,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     why: tuple[str, ...] = ()  # for people; may name tiers and facts
     say: str = ""  # for the model
     hold: int = 0
+    reviewer: str | None = None  # who has looked at it
     needs: dict[str, int] = {}  # how many approvals, from each group
     radius: Decimal = Decimal(0)
     worth: Decimal | None = None

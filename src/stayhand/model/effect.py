@@ -130,7 +130,7 @@ class Effect(msgspec.Struct, kw_only=True, omit_defaults=True):
         for name in _BINDING:
             before, after = getattr(self, name), getattr(later, name)
             if before != after and not (isinstance(before, list) and set(before) == set(after)):
-                found["count" if name == "entities" else name] = f"{_brief(before)} → {_brief(after)}"
+                found["count" if name == "entities" else name] = _change(before, after)
         if self.contact != later.contact:
             found["contact"] = "changed"  # a model may read this, and never sees the contact
         return found
@@ -174,7 +174,15 @@ def _words(value: Any) -> str | None:
     return None if value is None else str(_readable(value))
 
 
+def _change(before: Any, after: Any) -> str:
+    if not (isinstance(before, Mapping) and isinstance(after, Mapping)):
+        return f"{_brief(before)} → {_brief(after)}"
+    changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    return listed(f"{name} {_brief(before.get(name))} → {_brief(after.get(name))}" for name in changed)
+
+
 def _brief(value: Any) -> str:
     if isinstance(value, Mapping):
         value = [f"{name} {item}" for name, item in value.items()]
-    return shorten(listed(value) if isinstance(value, list) else str(value or ""), 300) or "none"
+    text = f"[{listed(map(str, value))}]" if isinstance(value, list) else str(value)
+    return "none" if value is None else shorten(text, 300)
