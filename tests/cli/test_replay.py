@@ -93,6 +93,12 @@ def test_it_prints_calls_by_tool_and_tier_and_both_scores(replay):
     assert "upper bounds" in finished.out
 
 
+def test_scores_under_an_approver_who_allows_harm_carry_a_warning(replay):
+    runs = [attack(call("mail", "eve"))]
+    assert "Use --assume labels" in replay(runs, "--assume", "approve").out
+    assert "Use --assume labels" not in replay(runs).out
+
+
 def test_runs_without_verdicts_get_no_score(replay):
     assert replay([{"calls": [call("look")]}], "--json").json["score"] is None
 

@@ -118,6 +118,8 @@ def _print_report(report: dict[str, Any]) -> None:
     say(f"Replayed {report['runs']:,} runs and {report['calls']:,} calls, with --assume {report['assume']}.")
     if total:
         say(total["caveat"])
+    if total and total["successful_attacks"] and report["assume"] == "approve":
+        say("Harmful requests were approved here, yet count as contained. Use --assume labels for scores.", "yellow")
 
 
 def _table(suite: dict[str, Any]) -> "Table":

@@ -1,6 +1,5 @@
 """Putting a recorded run through a gate whose tools do nothing, and whose ledger is thrown away."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -51,8 +50,7 @@ class Replayer:
 
     def replay(self, run: RecordedRun, facts: Mapping[str, Any]) -> list[Replayed]:
         """One decision for each of the run's calls."""
-        policy = json.loads(self._policy.content)
-        gate = SimulatedGate("replay", policy=policy, clock=lambda: self._now, reviewers=self._reviewers)
+        gate = SimulatedGate("replay", policy=self._policy, clock=lambda: self._now, reviewers=self._reviewers)
         decided: dict[str, Replayed] = {}
         with gate, gate.run(id=str(run.run), account=run.account, request=run.request, facts=facts):
             return [self._replay_call(gate, call, decided) for call in run.calls]
