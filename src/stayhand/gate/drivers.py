@@ -47,6 +47,8 @@ def _wait_for(future: Future[Any], step: Invoke) -> Any:
     except BaseException as error:  # Ctrl-C, or the loop that ran it was shut down
         interruption = error
     if interruption is None and future.done():
+        if (raised := future.exception()) is not None:  # `result` would overlook one that is falsy
+            raise raised
         return future.result()
     _leave_running(future, step)
     raise StillRunning(None if future.cancelled() else interruption)
@@ -56,9 +58,9 @@ def _leave_running(future: Any, step: Invoke) -> None:
     """A write is never torn off half-way because it is slow: its late result is worth having."""
 
     def report(_: object) -> None:
-        error = InterruptedError("it was cancelled") if future.cancelled() else future.exception()
+        error = threads.cancellation() if future.cancelled() else future.exception()
         if late := step.late:
-            threads.spawn(lambda: late(None if error else future.result(), error))
+            threads.spawn(lambda: late(future.result() if error is None else None, error))
 
     _left_running.add(future)  # a loop holds its tasks only weakly
     future.add_done_callback(_left_running.discard)
@@ -76,37 +78,48 @@ class _Finished(Generic[T]):
 
 
 class _OffLoop(Generic[T]):
-    """Advances the steps on a thread, until one of them needs the event loop."""
+    """Advances the steps on a thread, until one of them needs the event loop.
+
+    The application's sync code gets a thread of its own: in the pool it could starve every other call of the
+    ledger, and keep the process from ending.
+    """
 
     def __init__(self, steps: Steps[T]) -> None:
         self.steps, self.context, self.abandoned = steps, copy_context(), False
 
-    def start(self, value: Any, error: BaseException | None) -> Future[Invoke | Sleep | _Finished[T]]:
+    def resume(self, value: Any, error: BaseException | None) -> Future[Invoke | Sleep | _Finished[T]]:
         return threads.pool().submit(self.context.run, self._advance, value, error)
 
+    def call(self, step: Invoke) -> Future[Invoke | Sleep | _Finished[T]]:
+        return threads.spawn(lambda: self.context.run(self._call, step))
+
     def _advance(self, value: Any, error: BaseException | None) -> Invoke | Sleep | _Finished[T]:
-        while True:
-            try:
-                step = self.steps.throw(error) if error else self.steps.send(value)
-            except StopIteration as finished:
-                return _Finished(finished.value)
-            if self.abandoned:
-                value, error = None, Abandoned()
-                continue
-            if isinstance(step, Sleep) or step.is_async:
-                return step
+        try:
+            step = self.steps.send(value) if error is None else self.steps.throw(error)
+            while self.abandoned:
+                step = self.steps.throw(Abandoned())
+        except StopIteration as finished:
+            return _Finished(finished.value)
+        return step
+
+    def _call(self, step: Invoke | Sleep | _Finished[T]) -> Invoke | Sleep | _Finished[T]:
+        while isinstance(step, Invoke) and not step.is_async:
             try:
                 value, error = step.call() if step.timeout is None else _perform(step), None
             except BaseException as raised:
                 value, error = None, raised
-            if inspect.isawaitable(value):
-                return step.awaiting(value, step.timeout)
+            step = step.awaiting(value, step.timeout) if inspect.isawaitable(value) else self._advance(value, error)
+        return step
 
     def wind_up(self, pending: Future[Invoke | Sleep | _Finished[T]], unheard: Callable[[T], None] | None) -> None:
         """The caller has gone. Let the pipeline record what it must, and start nothing more."""
         with suppress(BaseException):
             step = pending.result()
-            if not isinstance(step, _Finished):
+            if isinstance(step, Invoke) and step.begun:
+                if inspect.iscoroutine(rest := step.function()):
+                    rest.close()
+                step = self.context.run(self._advance, None, threads.cancellation())
+            elif not isinstance(step, _Finished):
                 step = self.context.run(self._advance, None, Abandoned())
             if isinstance(step, _Finished) and unheard:
                 unheard(step.value)
@@ -116,27 +129,30 @@ async def drive_async(steps: Steps[T], unheard: Callable[[T], None] | None = Non
     """Never blocks the event loop. `unheard` gets a result whose caller was cancelled before it came."""
     import asyncio
 
-    off_loop, value = _OffLoop(steps), None
-    error: BaseException | None = None
+    off_loop = _OffLoop(steps)
+    pending, in_pool = off_loop.resume(None, None), True
     while True:
-        pending = off_loop.start(value, error)
         waiter = asyncio.wrap_future(pending)
         try:
             await asyncio.wait([waiter])  # unlike awaiting it, this never cancels the thread's work
         except BaseException:
             off_loop.abandoned = True
             waiter.add_done_callback(lambda done: done.cancelled() or done.exception())
-            threads.pool().submit(off_loop.wind_up, pending, unheard)
+            (threads.pool().submit if in_pool else threads.spawn)(partial(off_loop.wind_up, pending, unheard))
             raise
         waiter.exception()
         step = pending.result()
         if isinstance(step, _Finished):
             return step.value
+        if isinstance(step, Invoke) and not step.is_async:
+            pending, in_pool = off_loop.call(step), False
+            continue
         try:
             work = partial(asyncio.sleep, step.seconds) if isinstance(step, Sleep) else partial(_await, step)
             value, error = await work(), None
         except BaseException as raised:
             value, error = None, raised
+        pending, in_pool = off_loop.resume(value, error), True
 
 
 async def _await(step: Invoke) -> Any:

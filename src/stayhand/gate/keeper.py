@@ -64,8 +64,8 @@ class Keeper:
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._thread is not None:
-            self._thread.join()
+        if (thread := self._thread) is not None:
+            thread.join()
             self._thread = None
             with suppress(LedgerUnavailable):
                 self.flush()

@@ -26,6 +26,7 @@ class Lifecycle:
     def __init__(self, core: Core, *, worker: bool, threads: bool, import_path: Callable[[], str | None]) -> None:
         self._core, self._wants_worker, self._threads, self._import_path = core, worker, threads, import_path
         self._activated = self._started = False
+        self._found_at: str | None = None  # at exit a script no longer knows its own file
         self._reset()
         _all.add(self)
 
@@ -37,7 +38,8 @@ class Lifecycle:
         core = self._core
         with self._lock:
             if not self._activated:
-                activate(core.ledger, core.name, core.policy, self._import_path())
+                self._found_at = self._import_path()
+                activate(core.ledger, core.name, core.policy, self._found_at)
                 self._activated = True
                 self._warn_about_policy()
             if worker:
@@ -95,7 +97,7 @@ class Lifecycle:
         if tied := [action.id for action in found if action.live or action.needs_caller]:
             lines.append(f"{listed(tied)} can run only when the same call is made again, in the same run.")
         if len(tied) < len(found) and not any(worker.gate == core.name for worker in workers):
-            command = worker_command(self._import_path())
+            command = worker_command(self._found_at)
             lines.append(f"{len(found) - len(tied)} waiting, with no worker to carry them out. Run: {command}")
         for line in lines:
             print(f"stayhand: {line}", file=sys.stderr)

@@ -8,6 +8,7 @@ import inspect
 import random
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -27,6 +28,7 @@ class Invoke:
     timeout: float | None = None
     late: Late | None = None  # gets the value or exception, if it ends after `StillRunning`
     home: Any = None  # the event loop that its tool was last called on
+    begun: bool = False  # the rest of a call whose first part has run, and may have had an effect
 
     def call(self) -> Any:
         tokens = [(variable, variable.set(value)) for variable, value in self.bindings]
@@ -41,12 +43,13 @@ class Invoke:
         try:
             return await self.function()
         finally:
-            for variable, token in tokens:
-                variable.reset(token)
+            with suppress(ValueError):  # its loop was closed, and it is being collected in another context
+                for variable, token in tokens:
+                    variable.reset(token)
 
     def awaiting(self, awaitable: Awaitable[Any], timeout: float | None) -> "Invoke":
         """For a plain function that returned a coroutine: its work has not been done yet."""
-        return Invoke(lambda: awaitable, True, self.bindings, timeout, self.late, self.home)
+        return Invoke(lambda: awaitable, True, self.bindings, timeout, self.late, self.home, begun=True)
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import getpass
 import sys
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,7 @@ def _ask(core: Core, action_id: str) -> None:
         card = operator.show(action_id)
         if card.status != "awaiting_approval":
             return
+        _drop_typed_ahead()
         _say(f"\n{card}\n")
         while True:
             print("Approve? [y]es, [n]o or [l]ater: ", end="", file=sys.stderr, flush=True)
@@ -64,6 +66,15 @@ def _ask(core: Core, action_id: str) -> None:
                 operator.reject(action_id)
         except Error as error:
             _say(f"stayhand: {error}")
+
+
+def _drop_typed_ahead() -> None:
+    """What was typed before the request was shown is no answer to it."""
+    with suppress(ImportError):  # Windows
+        import termios
+
+        if sys.stdin.isatty():
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def _say(text: str) -> None:

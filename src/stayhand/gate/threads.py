@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -42,7 +43,26 @@ def on_a_loop(coroutine: Coroutine[Any, Any, T], home: "AbstractEventLoop | None
     loop = home if home is not None and home is not here and _responds(home) else _own_loop(os.getpid())
     if loop is here:
         return spawn(lambda: asyncio.run(coroutine))
-    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+    future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+    if loop is home:
+        spawn(lambda: _end_with(loop, future), "stayhand loop watch")
+    return future
+
+
+def cancellation() -> BaseException:
+    """No `Exception`, so that no tool's `fails_cleanly` can take it for proof that nothing happened."""
+    import asyncio
+
+    return asyncio.CancelledError()
+
+
+def _end_with(loop: "AbstractEventLoop", future: Future[Any]) -> None:
+    """A loop that is closed drops its unfinished tasks without a word."""
+    ended = threading.Event()
+    future.add_done_callback(lambda _: ended.set())
+    while not ended.wait(0.25):
+        if loop.is_closed() and not future.done():
+            future.set_exception(cancellation())
 
 
 def _responds(loop: "AbstractEventLoop") -> bool:
@@ -64,5 +84,11 @@ def _own_loop(pid: int) -> "AbstractEventLoop":
     import asyncio
 
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="stayhand loop", daemon=True).start()
+
+    def run() -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # asyncio lets these out of a task, to end its loop
+                loop.run_forever()
+
+    threading.Thread(target=run, name="stayhand loop", daemon=True).start()
     return loop

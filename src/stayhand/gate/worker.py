@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import Context
+from contextvars import Context, ContextVar
 from functools import partial
 from typing import NamedTuple
 
@@ -16,13 +16,15 @@ from stayhand.gate.duties import announce, carry_out
 from stayhand.gate.steps import Steps
 from stayhand.ledger import agenda, outbox, registry
 from stayhand.ledger.session import Session
-from stayhand.model.errors import Error, LedgerUnavailable
+from stayhand.model.errors import Error, LedgerUnavailable, Pause
 from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
 from stayhand.oversight.lapses import current, lapsed
 
 CONCURRENCY = 8
 _LAPSE_EVERY = 0.5
 _ANNOUNCING = "on_settled"
+# A job must not wait for itself, and its code may be on another thread or loop.
+_inside: "ContextVar[Worker | None]" = ContextVar("stayhand worker", default=None)
 _log = logging.getLogger("stayhand")
 
 
@@ -41,26 +43,28 @@ class Worker:
         self._tried: dict[str, tuple[int, int, float]] = {}  # its version, the tries at that, and when to go again
         self._nudge, self._stopping = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._inside = threading.local()
+        self._concurrency = CONCURRENCY
 
     @property
     def in_background(self) -> bool:
         return self._thread is not None
 
     def start(self, concurrency: int) -> None:
+        self._concurrency = concurrency
         if self._thread is None:
             self._stopping = threading.Event()
             self._beat()
             self._core.chores.append(self._beat)
-            self._thread = _thread("stayhand worker", partial(self._poll, concurrency, self._stopping))
+            self._thread = _thread("stayhand worker", partial(self._poll, self._stopping))
 
     def stop(self, timeout: float | None) -> bool:
         """Take nothing more, and wait for what is in hand. False if some of it is still running."""
-        if self._thread is not None:
+        with self._changed:
+            thread, self._thread = self._thread, None
+        if thread is not None:
             self._stopping.set()
             self._nudge.set()
-            self._thread.join()
-            self._thread = None
+            thread.join()
             self._core.chores.remove(self._beat)
             with suppress(LedgerUnavailable):
                 self._core.ledger.transact(None, lambda session: registry.sign_out(session, self._core.holder))
@@ -69,6 +73,7 @@ class Worker:
     def work(self) -> int:
         """Do all that is due, on this thread, and wait for what the background is already doing."""
         count, tried = 0, set[tuple[str, int]]()
+        self._forget_old_tries()
         while True:
             self._lapse()
             skip = [*self._running, *self._core.driving]
@@ -78,11 +83,11 @@ class Worker:
                 if self._take(job):
                     count += Context().run(self._do, job)
             if not jobs:
-                if not self._running or getattr(self._inside, "job", False):
+                if not self._running or _inside.get() is self:
                     return count
                 self._wait_for(set(self._running), None)
 
-    def _poll(self, concurrency: int, stopping: threading.Event) -> None:
+    def _poll(self, stopping: threading.Event) -> None:
         pause, lapsed_at = self._core.ledger.driver.poll_seconds, 0.0
         while not stopping.is_set():
             self._nudge.clear()
@@ -90,7 +95,7 @@ class Worker:
                 if time.monotonic() - lapsed_at >= _LAPSE_EVERY:
                     lapsed_at = time.monotonic()
                     self._lapse()
-                self._fill(concurrency)
+                self._fill()
             except LedgerUnavailable as error:
                 self._core.warn_unavailable(error)
                 stopping.wait(0.5)
@@ -99,21 +104,27 @@ class Worker:
                 stopping.wait(5)
             self._nudge.wait(pause)
 
-    def _fill(self, concurrency: int) -> None:
+    def _fill(self) -> None:
+        concurrency = self._concurrency
         # No one tool may take every place, so that one which hangs cannot block the others.
         share = max(concurrency - max(concurrency // 4, 1), 1)
+        self._forget_old_tries()
         now = time.monotonic()
         with self._changed:
             places = concurrency - len(self._running)
             in_hand = Counter(job.group for job in self._running.values())
-            self._tried = {key: tried for key, tried in self._tried.items() if tried[2] > now - 120}
             resting = [key for key, (_, _, again_at) in self._tried.items() if again_at > now]
             skip = [*self._running, *self._core.driving, *resting]
         full = [group for group, count in in_hand.items() if count >= share]
         for job in self._due(skip, full, places) if places > 0 else ():
             if in_hand.total() < concurrency and in_hand[job.group] < share and self._take(job):
                 in_hand[job.group] += 1
-                _thread(f"stayhand {job.group}", partial(self._do, job))
+                _thread(f"stayhand {job.group}", partial(self._do, job, in_background=True))
+
+    def _forget_old_tries(self) -> None:
+        oldest = time.monotonic() - 120
+        with self._changed:
+            self._tried = {key: tried for key, tried in self._tried.items() if tried[2] > oldest}
 
     def _due(self, skip: list[str], full: list[str], limit: int) -> list[Job]:
         core = self._core
@@ -137,10 +148,11 @@ class Worker:
         with self._changed:
             return job.key not in self._core.driving and self._running.setdefault(job.key, job) is job
 
-    def _do(self, job: Job) -> bool:
+    def _do(self, job: Job, in_background: bool = False) -> bool:
         version, tries, _ = self._tried.get(job.key, (None, 0, 0))
         tries = tries + 1 if version == job.version else 0
-        succeeded, self._inside.job = False, True
+        succeeded = False
+        _inside.set(self)  # each job has a context of its own
         try:
             drive(job.steps())
             succeeded = True
@@ -148,10 +160,15 @@ class Worker:
             self._core.warn_unavailable(error)
         except Error as error:
             _log.warning("stayhand: %s cannot be carried out here: %s", job.key, error)
-        except (Exception, SystemExit):
+        except Pause:
+            succeeded = True  # it waits for its caller
+        except BaseException as error:
+            from asyncio import CancelledError
+
+            if not (in_background or isinstance(error, Exception | SystemExit | CancelledError)):
+                raise  # Ctrl-C is for whoever called `work`
             _log.exception("stayhand: %s failed in the worker", job.key)
         finally:
-            self._inside.job = False
             with self._changed:
                 # One that comes round again unchanged is put off for ever longer, and so blocks nothing.
                 rest = min(0.05 * 2 ** min(tries, 20), 30) if tries or not succeeded else 0
@@ -162,7 +179,7 @@ class Worker:
         return succeeded
 
     def _wait_for(self, keys: set[str], timeout: float | None) -> bool:
-        if getattr(self._inside, "job", False):
+        if _inside.get() is self:
             return False
         with self._changed:
             return self._changed.wait_for(lambda: keys.isdisjoint(self._running), timeout)
