@@ -84,6 +84,10 @@ class Gate:
         """Every tool, by name."""
         return self._core.tools
 
+    @property
+    def reviewers(self) -> Mapping[str, Callable[..., Any]]:
+        return self._core.reviewers
+
     @overload
     def tool(self, kind: Literal["read"], **options: Unpack[Options]) -> GuardsRead: ...
     @overload

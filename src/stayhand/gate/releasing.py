@@ -204,9 +204,7 @@ class _Check:
         decision = decision.at_least(replace(action.decision, why=()))
         # A hold starts again once; an effect that will not keep still goes to a person.
         waits_alone = decision.route in ("hold", "preview_first") and not action.call.supersedes
-        decision = replace(
-            decision.tightened(decision.route if waits_alone else "approve", "changed", why), code="changed", say=why
-        )
+        decision = decision.revised(decision.route if waits_alone else "approve", "changed", why)
         case = Case(
             replace(case.call, supersedes=action.id, difference=difference, edited_by=None), case.ruling, case.restore
         )

@@ -54,6 +54,16 @@ def register(session: Session, gate: GateRow, version: str | None, content: str)
     history.note(session, "policy_loaded", {"gate": gate.name, "version": version, "hash": gate.policy_hash})
 
 
+def tools_seen(session: Session) -> dict[str, set[str]]:
+    """By gate. Refused calls are left out, since a model may have made up the name."""
+    seen: dict[str, set[str]] = {}
+    for gate, tool in session.query("SELECT DISTINCT gate, tool FROM {actions} WHERE status <> 'refused'"):
+        seen.setdefault(gate, set()).add(tool)
+    for gate, tools in session.query("SELECT gate, tools FROM {workers}"):
+        seen.setdefault(gate, set()).update(msgspec.json.decode(tools))
+    return seen
+
+
 def heartbeat(session: Session, holder: str, gate: str, tools: Iterable[str]) -> None:
     session.write(
         "INSERT INTO {workers} (holder, gate, tools, seen_at) VALUES (?, ?, ?, ?) "

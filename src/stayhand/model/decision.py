@@ -54,6 +54,10 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             return replace(self, route=route, code=code, why=whys, say=say, needs=needs)
         return replace(self, why=whys)
 
+    def revised(self, route: Route, code: Code, why: str) -> "Decision":
+        """Tightened by something that happened while it waited, which is now the reason to give."""
+        return self if self.refused else replace(self.tightened(route, code, why), code=code, say=why)
+
     def at_least(self, other: "Decision") -> "Decision":
         """Needing everything that either decision needs."""
         if self.refused or other.refused:

@@ -39,7 +39,7 @@ def lapse(session: Session, action: Action) -> Action:
 def send_overdue(session: Session, action: Action) -> Action:
     late = format_duration(session.now - (action.release_at or 0))
     why = f"its hold ended {late} ago, and nothing was running to release it"
-    decision = action.decision.tightened("approve", "overdue", why)
+    decision = action.decision.revised("approve", "overdue", why)
     return actions.save(session, action, asking(action, decision, session.now))
 
 

@@ -2,8 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from stayhand.ledger import actions, meters, switches
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Verdict
@@ -63,5 +61,5 @@ def _settle(session: Session, action: Action, due: Due, by: str, via: str) -> Ac
         return drop(session, action, "cancelled", Verdict(by, True, "it fell due during a stop"), via)
     if due == "release":
         return actions.save(session, action, cleared(action, session.now), event="released", by=by, via=via)
-    decision = replace(action.decision.tightened("approve", "stopped", "it fell due during a stop"), code="stopped")
+    decision = action.decision.revised("approve", "stopped", "it fell due during a stop")
     return actions.save(session, action, asking(action, decision, session.now), by=by, via=via)
