@@ -155,7 +155,8 @@ def _resolve(core: Core, tool: Tool, frame: Frame, request: Request) -> Steps[tu
 
 
 def _mask_effect(effect: Effect, secrets: Sequence[str]) -> Effect:
-    texts = ("summary", "targets", "recipients", "links", "changes", "details", "facts", "justification", "affected")
+    kept = ("tenant", "account", "count", "amount", "uncertain", "effective_at", "undo_until", "consequences")
+    texts = [name for name in effect.__struct_fields__ if name not in kept]
     consequences = [(masked(item.text, secrets), item.reversible) for item in effect.consequences]
     found = {name: masked(msgspec.to_builtins(getattr(effect, name)), secrets) for name in texts}
     return replace(effect, consequences=consequences, **found)

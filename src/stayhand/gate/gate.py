@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
@@ -62,6 +63,7 @@ class Gate:
             None if policy is None or isinstance(policy, Mapping | Policy) else Path(policy).expanduser().absolute()
         )
         policy = policy if isinstance(policy, Policy) else load_policy(policy)
+        self.settings_path = Path(settings).expanduser().absolute() if isinstance(settings, str | PathLike) else None
         vault = Vault(settings)
         vault.key  # noqa: B018 (bad settings are an error now, not at the first secret)
         self._core = Core(self.name, policy, Ledger(store, clock), vault, reviewers or {}, ask is not None)

@@ -21,6 +21,7 @@ from stayhand.gate.runs import IMPLICIT, Frame, frame_for, verify
 from stayhand.gate.steps import Steps, StillRunning, pauses
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT, Request, Tool
+from stayhand.gate.vault import spellings
 from stayhand.ledger import marks, switches
 from stayhand.ledger.session import Session, tenant_lock
 from stayhand.ledger.store import Rollback
@@ -32,6 +33,7 @@ from stayhand.model.marks import Marks
 from stayhand.model.outcome import Outcome
 from stayhand.model.status import DO, WAITING
 from stayhand.model.text import masked, storable
+from stayhand.model.values import pack_result
 from stayhand.policy.scope import tool_refusal
 
 Given = Callable[[], Mapping[str, Any]]
@@ -56,7 +58,8 @@ def guarded_call(
             named = given()
             request = tool.request(call.run, tool.parameters.validate(named), call_id, core.vault, call.drafted)
         except BadInput as error:
-            why = masked(storable(str(error)), [str(named[name]) for name in tool.secret if named.get(name)])
+            secrets = {name: pack_result(named[name], ()) for name in tool.secret if name in named}
+            why = masked(storable(str(error)), spellings(secrets))
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", why), dry_run)
         if tool.ungated:
             return (yield from _read(core, tool, frame, request, dry_run))

@@ -117,7 +117,7 @@ class Effect(msgspec.Struct, kw_only=True, omit_defaults=True):
     def extent(self) -> list[str]:
         """How far it reaches, in words."""
         parts = [str(self.amount)] if self.amount else []
-        if self.entities > 1:
+        if self.entities > 1 and self.count != 1:  # a move names two targets, and is one thing
             parts.append(f"{self.entities:,} items")
         parts += [f"{number} {name}" for name, number in self.affected.items()]
         if self.recipients:

@@ -167,12 +167,23 @@ def _reader(leaf: Callable[[str, Any], Any], exact: bool) -> Callable[[Any], Any
             return {key: read(item) for key, item in packed.items()}
         tag, content = packed["$"], packed["v"]
         if tag == "map":
-            return {read(key) if exact else str(read(key)): read(item) for key, item in content}
+            return {_hashable(read(key)) if exact else str(read(key)): read(item) for key, item in content}
+        if tag == "set" and exact:
+            return {_hashable(item) for item in read(content)}
         if tag in ("tuple", "set"):
-            return (tuple if tag == "tuple" else set)(read(content)) if exact else read(content)
+            return tuple(read(content)) if exact else read(content)
         return leaf(tag, content)
 
     return read
+
+
+def _hashable(value: Any) -> Any:
+    """A key or a set's member that was a frozen dataclass or a frozenset, and unpacked as a dict or a set."""
+    if isinstance(value, set):
+        return frozenset(value)
+    if isinstance(value, dict | list | tuple):
+        return tuple(map(_hashable, value.items() if isinstance(value, dict) else value))
+    return value
 
 
 def _shown(tag: str, content: Any) -> Any:
