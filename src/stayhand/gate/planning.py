@@ -14,8 +14,8 @@ from stayhand.gate.steps import Steps
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT
 from stayhand.ledger.session import Session, tenant_lock
-from stayhand.model.action import Action, Call, Verdict
-from stayhand.model.errors import BadInput, Error, LedgerUnavailable
+from stayhand.model.action import Call
+from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.outcome import Outcome
 from stayhand.model.vocabulary import PLAN_TOOL
 from stayhand.oversight.waiting import drop
@@ -30,7 +30,6 @@ class Plan:
         self._core, self._frame, self._run = core, frame, frame.open.run
         self._lock = tenant_lock(core.name, self._run.tenant)
         self._tokens: list[Token[Frame | None]] = []
-        self._submitted: str | None = None
 
     @property
     def steps(self) -> list[Outcome[Any]]:
@@ -42,6 +41,7 @@ class Plan:
         """Judge the steps together, and run them in order if they are allowed.
 
         With "unwind", a step that is not done has the earlier ones taken back, as far as they can be.
+        With no new steps, it gives the run's last plan as a repeat, and carries on with it if it can.
         """
         return drive(self._submit(on_failure))
 
@@ -51,7 +51,7 @@ class Plan:
     def discard(self) -> None:
         def cancel(session: Session) -> None:
             for step in submission.drafts(session, self._core.name, self._run):
-                drop(session, step, "cancelled", Verdict("the application", False, "its plan was discarded"))
+                drop(session, step, "cancelled", submission.DISCARDED)
 
         self._core.ledger.transact(self._lock, cancel)
 
@@ -83,22 +83,15 @@ class Plan:
         core, run = self._core, self._run
         try:
             core.start()
-            if not self.steps:
-                if self._submitted is None:
-                    raise Error("the run's plan has no steps to submit")
-                again = core.watch.outcome(self._submitted)
-                again.repeat = True
-                return again
-            plan: Action | submission.PlanRefused
-            plan = core.ledger.transact(self._lock, lambda s: submission.reserve(s, core, run, on_failure == "unwind"))
-            if isinstance(refused := plan, submission.PlanRefused):
-                plan = core.ledger.transact(self._lock, lambda s: submission.record_refusal(s, core, run, refused))
+            plan, repeat = submission.submit(core, run, on_failure == "unwind")
         except LedgerUnavailable as error:
             if error.in_doubt:
                 raise
             return unavailable(core, Call(gate=core.name, tool=PLAN_TOOL, run=run, effect=NO_EFFECT), error)
-        assert isinstance(plan, Action)
-        self._submitted = plan.id
         core.park(plan, {})
-        outcome = (yield from carry_out_for_caller(core, plan)) if plan.status == "ready" else core.watch.present(plan)
+        if plan.status in ("ready", "running", "unknown"):
+            outcome = yield from carry_out_for_caller(core, plan)
+        else:
+            outcome = core.watch.outcome(plan.id) if repeat else core.watch.present(plan)
+        outcome.repeat = repeat
         return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome

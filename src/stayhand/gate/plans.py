@@ -1,5 +1,8 @@
 """Running a plan's steps in order. All its progress is in the ledger, so any worker can take over."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from stayhand.gate.core import Core
 from stayhand.gate.releasing import is_due, release
 from stayhand.gate.reversing import carry_out_undo
@@ -8,7 +11,7 @@ from stayhand.ledger import actions, switches
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Verdict
 from stayhand.model.messages import describe
-from stayhand.model.status import ACTIVE, DO, RAN, Status
+from stayhand.model.status import ACTIVE, DO, RAN, STANDING, Status
 from stayhand.model.text import listed
 from stayhand.oversight.endings import failed, succeeded
 from stayhand.oversight.lapses import fresh, lapse, lock_for, send_overdue
@@ -20,103 +23,143 @@ _UNWINDING = Verdict("its plan", person=False, reason="a later step was not done
 _TOOK_EFFECT = ("done", "purging", "purged", "purge_unknown")
 
 
+class _Move(NamedTuple):
+    plan: Action
+    step: Action | None = None  # to run or undo next
+
+
 def advance_plan(core: Core, plan: Action) -> Steps[Action]:
     """Go as far as this process can, and give the plan as it then stands."""
-    progress = _Progress(core, plan.id)
+    progress, blocked = _Progress(core, plan.id), None
     while not core.process_stop():
         plan, step = core.ledger.transact(lock_for(plan), progress.next_move)
-        if step is None or step.call.tool not in core.tools:
+        if step is None or not _can_carry_out(core, step):
             break
         outcome = yield from (carry_out_undo(core, step) if step.status == "undoing" else release(core, step))
-        if outcome.status == step.status and not progress.blocked_once(step):
-            break
+        if outcome.status == step.status:
+            if blocked == step.id:
+                break
+            blocked = step.id  # it gets one more look, which finds a stop if there is one
     return plan
+
+
+def _can_carry_out(core: Core, step: Action) -> bool:
+    return step.call.tool in core.tools and not _lacks_objects(core, step)
+
+
+def _lacks_objects(core: Core, step: Action) -> bool:
+    return step.status == "planned" and step.live and step.id not in core.parked
 
 
 class _Progress:
     def __init__(self, core: Core, plan_id: str) -> None:
         self._core, self._plan_id = core, plan_id
         self._finished = 0  # leading steps known to have run, which need not be read again
-        self._blocked: set[str] = set()
 
-    def blocked_once(self, step: Action) -> bool:
-        """A step that would not start gets one more look, which finds a stop if there is one."""
-        first = step.id not in self._blocked
-        self._blocked.add(step.id)
-        return first
-
-    def next_move(self, session: Session) -> tuple[Action, Action | None]:
-        """The plan, and the step to run or undo next, if there is one."""
-        plan, now = fresh(session, self._plan_id), session.now
-        if is_due(plan, now):
-            if plan.release_at and now > plan.release_at + plan.decision.overdue_after:
-                return send_overdue(session, plan), None
+    def next_move(self, session: Session) -> _Move:
+        plan = fresh(session, self._plan_id)
+        if is_due(plan, session.now):
             plan = self._start(session, plan)
         if plan.status not in ("running", "unknown"):
-            return plan, None
-        for number in range(self._finished, len(plan.call.steps)):
-            step = fresh(session, plan.call.steps[number])
+            return _Move(plan)
+        for index in range(self._finished, len(plan.call.steps)):
+            step = fresh(session, plan.call.steps[index])
             if step.status not in _TOOK_EFFECT and not (step.verdict == _UNWINDING and step.status in RAN):
-                return self._at(session, plan, step, number)
-            self._finished = number + 1
-        return actions.save(session, plan, succeeded(plan, DO, now)), None
+                return _go_on(session, plan, step)
+            self._finished = index + 1
+        return _Move(actions.save(session, plan, succeeded(plan, DO, session.now)))
 
     def _start(self, session: Session, plan: Action) -> Action:
-        for step in actions.get_many(session, plan.call.steps).values():
-            if step.status == "planned" and step.approvals != plan.approvals:
-                actions.save(session, step, step.but(approvals=plan.approvals), event="approved_with_plan")
-        return actions.save(session, plan, plan.to("running", ran_at=plan.ran_at or session.now, holder=None))
-
-    def _at(self, session: Session, plan: Action, step: Action, number: int) -> tuple[Action, Action | None]:
-        where = f"Step {number + 1} of {len(plan.call.steps)}, {describe(step)}, is {step.status}"
-        if step.status == "running":
-            return self._wait(session, plan, "running"), None
-        if step.status == "unknown":
-            return self._wait(
-                session, plan, "unknown", f"{where}; the plan goes on or stops once that is settled"
-            ), None
-        if step.status == "planned" and session.now < (plan.expires_at or 0):
-            call = step.call
-            stop, halt, _ = switches.conditions(session, call.gate, call.tool, call.run)
-            if stop or halt:
-                plan = self._wait(session, plan, "running")
-                return actions.save(
-                    session, plan, plan.to("ready", stalled=True, delayed=True, release_at=None), event="stalled"
-                ), None
-            if step.live and step.id not in self._core.parked:
-                return self._wait(session, plan, "running"), None
-            return (plan if plan.status == "running" else self._wait(session, plan, "running")), step
-        drop_steps(session, plan, "expired" if step.status == "planned" else "cancelled", _STOPPED_SHORT)
-        return self._stop(session, plan, step, number, where)
-
-    def _stop(
-        self, session: Session, plan: Action, step: Action, number: int, where: str
-    ) -> tuple[Action, Action | None]:
-        found = actions.get_many(session, plan.call.steps[:number])
-        before = [lapse(session, found[step_id]) for step_id in plan.call.steps[:number]]
-        if plan.call.unwind and step.status not in RAN:
-            for earlier in reversed(before):
-                if earlier.status == "undoing":
-                    return self._wait(session, plan, "running"), None if earlier.holder else earlier
-                if earlier.status == "undo_unknown":
-                    break
-                if earlier.status == "done" and not obstacle(session, earlier):
-                    return plan, request_undo(session, earlier, _UNWINDING, "plan")
-        reason = step.error or (step.decision.say if step.status == "refused" else "")
-        standing = [str(n) for n, earlier in enumerate(before, 1) if earlier.status != "undone"]
-        left = (
-            f"Still in effect: step{'s' * (len(standing) > 1)} {listed(standing, 20)}"
-            if standing
-            else "Nothing is in effect"
-        )
-        error = f"{where}{reason and f' ({reason})'}. {left}"
-        return actions.save(session, plan, failed(plan, DO, session.now, error)), None
-
-    def _wait(self, session: Session, plan: Action, status: Status, error: str | None = None) -> Action:
-        """Saving it sets its timer afresh. The step that it waits on will wake it sooner."""
-        if plan.status == status and (plan.due_at is None or plan.due_at > session.now):
+        if plan.release_at and session.now > plan.release_at + plan.decision.overdue_after:
+            return send_overdue(session, plan)
+        core, to_run = self._core, [step for step in _steps(session, plan) if step.status == "planned"]
+        # Left to a process that can take its first step, and will not be stranded at a later one.
+        if to_run and (not _can_carry_out(core, to_run[0]) or any(_lacks_objects(core, step) for step in to_run)):
             return plan
-        event = "waiting_on_step" if plan.status == status else None
-        return actions.save(
-            session, plan, plan.to(status, error=error, delayed=plan.delayed or status not in ACTIVE), event=event
-        )
+        for step in to_run:
+            if step.approvals != plan.approvals:
+                actions.save(session, step, step.but(approvals=plan.approvals), event="approved_with_plan")
+        return actions.save(session, plan, plan.to("running", ran_at=plan.ran_at or session.now, error=None))
+
+
+def _go_on(session: Session, plan: Action, step: Action) -> _Move:
+    """`step` is the first that is not done."""
+    if step.status in ("running", "unknown"):
+        return _wait_for(session, plan, step)
+    if step.status == "planned" and session.now < (plan.expires_at or 0):
+        if any(_switches(session, step)):
+            return _stall(session, plan)
+        return _Move(plan if plan.status == "running" else _wait(session, plan, "running"), step)
+    drop_steps(session, plan, "expired" if step.status == "planned" else "cancelled", _STOPPED_SHORT)
+    return _stop_short(session, plan, actions.get(session, step.id))
+
+
+def _stop_short(session: Session, plan: Action, step: Action) -> _Move:
+    steps = _steps(session, plan)
+    # A person may have undone an early step while a later one was still under way.
+    if under_way := [other for other in steps if other.status in ("running", "unknown")]:
+        return _wait_for(session, plan, under_way[0])
+    if plan.call.unwind and step.status not in RAN and (move := _unwind(session, plan, steps)):
+        return move
+    reason = step.error or (step.decision.say if step.status == "refused" else "")
+    error = f"{_where(plan, step)}{reason and f' ({reason})'}. {_in_effect(steps)}"
+    return _Move(actions.save(session, plan, failed(plan, DO, session.now, error)))
+
+
+def _unwind(session: Session, plan: Action, steps: Sequence[Action]) -> _Move | None:
+    """None once there is no more that it can take back."""
+    for step in reversed(steps):
+        if step.status == "undoing":
+            return _Move(_wait(session, plan, "running"), None if step.holder else step)
+        if step.status == "undo_unknown":
+            break
+        if step.status == "done" and not obstacle(session, step):
+            stop, _ = _switches(session, step)
+            if stop:  # no person asked for this undo, and a compensation is an action too
+                return _stall(session, plan)
+            return _Move(plan, request_undo(session, step, _UNWINDING, "plan"))
+    return None
+
+
+def _stall(session: Session, plan: Action) -> _Move:
+    """Whoever resumes decides what becomes of the rest."""
+    plan, steps = _wait(session, plan, "running"), _steps(session, plan)
+    error = _in_effect(steps) if any(step.status in STANDING for step in steps) else None
+    stalled = plan.to("ready", stalled=True, delayed=True, release_at=None, error=error)
+    return _Move(actions.save(session, plan, stalled, event="stalled"))
+
+
+def _wait_for(session: Session, plan: Action, step: Action) -> _Move:
+    error = f"{_where(plan, step)}; the plan goes on or stops once that is settled"
+    return _Move(_wait(session, plan, step.status, error if step.status == "unknown" else None))
+
+
+def _wait(session: Session, plan: Action, status: Status, error: str | None = None) -> Action:
+    """Saving it sets its timer afresh. The step that it waits on will wake it sooner."""
+    if plan.status == status and (plan.due_at is None or plan.due_at > session.now):
+        return plan
+    waiting = plan.to(status, error=error, delayed=plan.delayed or status not in ACTIVE)
+    return actions.save(session, plan, waiting, event="waiting_on_step" if plan.status == status else None)
+
+
+def _steps(session: Session, plan: Action) -> list[Action]:
+    found = actions.get_many(session, plan.call.steps)
+    return [lapse(session, found[step_id]) for step_id in plan.call.steps]
+
+
+def _switches(session: Session, step: Action) -> tuple[bool, bool]:
+    """Whether it is stopped, and whether it is halted."""
+    conditions = switches.conditions(session, step.call.gate, step.call.tool, step.call.run)
+    return conditions.stop is not None, conditions.halt is not None
+
+
+def _where(plan: Action, step: Action) -> str:
+    return f"Step {plan.call.steps.index(step.id) + 1} of {len(plan.call.steps)}, {describe(step)}, is {step.status}"
+
+
+def _in_effect(steps: Sequence[Action]) -> str:
+    sentences = []
+    for words, statuses in (("Still in effect", STANDING - {"undo_unknown"}), ("Perhaps in effect", {"undo_unknown"})):
+        if numbers := [str(number) for number, step in enumerate(steps, 1) if step.status in statuses]:
+            sentences.append(f"{words}: step{'s' * (len(numbers) > 1)} {listed(numbers, 20)}")
+    return ". ".join(sentences) or "Nothing is in effect"

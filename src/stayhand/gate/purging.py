@@ -58,7 +58,7 @@ def _fate(session: Session, core: Core, action: Action) -> tuple[Fate, str]:
 
 
 def _purge_one(core: Core, action: Action) -> Steps[tuple[Fate, str]]:
-    decided: list[tuple[Fate, str]] = []
+    decided: list[tuple[Fate, str]] = []  # judged again under the lock, since an undo or a write may have come between
 
     def take(session: Session) -> Action | None:
         now = fresh(session, action.id)

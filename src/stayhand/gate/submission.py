@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import reduce
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,23 +12,26 @@ from stayhand.gate.core import Core
 from stayhand.gate.recording import entering, latch, stopped, weigh_attention, weigh_now, with_latest
 from stayhand.gate.repeats import against_history
 from stayhand.ledger import actions, switches
-from stayhand.ledger.session import Session
+from stayhand.ledger.session import Session, tenant_lock
 from stayhand.ledger.store import Rollback
-from stayhand.model.action import Action, Call, new_id
+from stayhand.model.action import Action, Call, Verdict, new_id
 from stayhand.model.decision import Decision
 from stayhand.model.effect import Effect, distinct
+from stayhand.model.errors import Error
 from stayhand.model.messages import describe
 from stayhand.model.money import EXACT, Money
-from stayhand.model.run import Run
+from stayhand.model.run import IMPLICIT_RUN_WINDOW, Run
 from stayhand.model.switch import Switch
 from stayhand.model.text import listed
 from stayhand.model.vocabulary import KINDS, PLAN_TOOL
+from stayhand.oversight.lapses import lapse
 from stayhand.oversight.waiting import drop
 from stayhand.policy.budget import budget_draws
 from stayhand.policy.judging import judge
 from stayhand.policy.limits import Draw, Weighed, halted
 
 MAX_STEPS = 10_000
+DISCARDED = Verdict("the application", person=False, reason="its plan was discarded")
 
 
 class PlanRefused(Rollback):
@@ -40,14 +44,32 @@ class PlanRefused(Rollback):
 
 def drafts(session: Session, gate: str, run: Run) -> list[Action]:
     """The steps of the run's plan so far, in order."""
-    equal = {"gate": gate, "run_id": run.id, "tenant": run.tenant}
-    found = actions.scan(session, statuses=["planned"], equal=equal)
-    return [step for step in found if step.is_draft and (step.expires_at or 0) > session.now]
+    found = actions.scan(session, statuses=["planned"], equal=_of_run(gate, run))
+    return [step for step in found if _is_open_draft(step, session.now)]
 
 
-def reserve(session: Session, core: Core, run: Run, unwind: bool) -> Action:
+class Submitted(NamedTuple):
+    plan: Action
+    repeat: bool = False
+
+
+def submit(core: Core, run: Run, unwind: bool) -> Submitted:
+    """With no new steps this gives the run's last plan, so that submitting again after a crash is safe."""
+
+    def reserve(session: Session) -> Submitted:
+        if steps := drafts(session, core.name, run):
+            return Submitted(_reserve(session, core, run, steps, unwind))
+        return Submitted(_submitted_before(session, core, run), repeat=True)
+
+    lock = tenant_lock(core.name, run.tenant)
+    found: Submitted | PlanRefused = core.ledger.transact(lock, reserve)
+    if isinstance(found, PlanRefused):
+        return Submitted(core.ledger.transact(lock, lambda session: _record_refusal(session, core, run, found)))
+    return found
+
+
+def _reserve(session: Session, core: Core, run: Run, steps: Sequence[Action], unwind: bool) -> Action:
     """Raises `PlanRefused` if any part of it cannot be allowed."""
-    steps = drafts(session, core.name, run)
     plan = _plan_of(session, core, run, steps, unwind)
     if len(steps) > MAX_STEPS:
         raise PlanRefused(refusal(core.policy, plan.call, "limit", f"a plan may have at most {MAX_STEPS:,} steps"))
@@ -55,9 +77,9 @@ def reserve(session: Session, core: Core, run: Run, unwind: bool) -> Action:
     budget = weigh_now(session, plan.call, Decision(), budget_draws(core.policy.document.budget, plan.call, points))
     reserved = [_reserve_step(session, core, plan, step, number) for number, step in enumerate(steps, 1)]
     decision = replace(_together(core, [*(step.decision for step in reserved), budget.decision]), radius=points)
-    decision = replace(decision, kind=max((step.decision.kind for step in steps), key=KINDS.index, default="undoable"))
-    if missing := _refused_while_drafting(session, core, run, steps):
-        why = f"it lacks a step that was refused while it was drawn up: {listed(map(describe, missing), 3)}"
+    decision = replace(decision, kind=max((step.decision.kind for step in steps), key=KINDS.index))
+    if missing := _lost_while_drafting(session, core, run, steps[0]):
+        why = f"it lacks a step that was refused or lost while it was drawn up: {listed(map(describe, missing), 3)}"
         decision = decision.tightened("approve", "policy", why)
     decision, charges, _ = weigh_attention(session, core, plan.call, Weighed(decision))
     if decision.refused:
@@ -66,10 +88,11 @@ def reserve(session: Session, core: Core, run: Run, unwind: bool) -> Action:
         for step in reserved:
             needing = replace(step.decision, route="approve", needs=step.decision.needs or decision.needs)
             actions.save(session, step, step.but(decision=needing), event="awaits_plan")
-    return actions.add(session, entering(plan.but(decision=decision, charges=charges), core))
+    # It has no holder: whichever process has its steps' live objects may run it.
+    return actions.add(session, entering(plan.but(decision=decision, charges=charges), core).but(holder=None))
 
 
-def record_refusal(session: Session, core: Core, run: Run, refused: PlanRefused) -> Action:
+def _record_refusal(session: Session, core: Core, run: Run, refused: PlanRefused) -> Action:
     steps = drafts(session, core.name, run)
     plan = _plan_of(session, core, run, steps, unwind=False)
     latch(session, refused.halt)
@@ -146,12 +169,45 @@ def _together(core: Core, decisions: Sequence[Decision]) -> Decision:
     )
 
 
-def _refused_while_drafting(session: Session, core: Core, run: Run, steps: Sequence[Action]) -> list[Action]:
-    """Later steps may have counted on one that was refused, as a delete counts on the copy before it."""
-    equal = {"gate": core.name, "run_id": run.id, "tenant": run.tenant}
-    last_plan = actions.find(session, equal=equal | {"tool": PLAN_TOOL}, limit=1)
-    since = session.now - core.policy.document.approvals.expire_after
-    found = actions.find(
-        session, statuses=["refused"], equal=equal, changed_since=since, after=last_plan[0].id if last_plan else None
-    )
-    return [action for action in found if action.call.drafted and action.plan is None] if steps else []
+def _lost_while_drafting(session: Session, core: Core, run: Run, first: Action) -> list[Action]:
+    """Later steps may have counted on one that is gone, as a delete counts on the copy before it."""
+    since = first.created_at - core.policy.document.approvals.expire_after  # an older draft had expired by then
+
+    def leaves_a_gap(action: Action) -> bool:
+        if action.status == "refused":
+            return action.call.drafted
+        was_draft = action.call.drafted or action.decision.route == "plan"
+        gone_at = action.changed_at if action.status == "cancelled" else action.expires_at or 0
+        return was_draft and action.verdict != DISCARDED and gone_at >= first.created_at
+
+    return list(filter(leaves_a_gap, _dropped_since(session, core, run, _last_plan(session, core, run), since)))
+
+
+def _submitted_before(session: Session, core: Core, run: Run) -> Action:
+    last = _last_plan(session, core, run)
+    too_old = last and run.implicit and session.now - last.changed_at >= IMPLICIT_RUN_WINDOW
+    # An earlier plan's outcome must not be taken for that of one whose steps were all refused or dropped.
+    if last is None or too_old or _dropped_since(session, core, run, last, last.created_at):
+        raise Error("the run's plan has no steps to submit")
+    return lapse(session, last)
+
+
+def _last_plan(session: Session, core: Core, run: Run) -> Action | None:
+    found = actions.find(session, equal=_of_run(core.name, run) | {"tool": PLAN_TOOL}, limit=1)
+    return found[0] if found else None
+
+
+def _dropped_since(session: Session, core: Core, run: Run, plan: Action | None, since: int) -> list[Action]:
+    """The run's calls that ended, after that plan, without running or joining another."""
+    statuses, equal = ["refused", "cancelled", "expired", "planned"], _of_run(core.name, run)
+    found = actions.scan(session, statuses=statuses, equal=equal, changed_since=since)
+    later = [action for action in found if plan is None or action.id > plan.id]
+    return [action for action in later if not (action.plan or _is_open_draft(action, session.now))]
+
+
+def _is_open_draft(action: Action, now: int) -> bool:
+    return action.is_draft and (action.expires_at or 0) > now
+
+
+def _of_run(gate: str, run: Run) -> dict[str, str]:
+    return {"gate": gate, "run_id": run.id, "tenant": run.tenant}
