@@ -1,5 +1,7 @@
 """The `stayhand` command. Exit 0: done; 1: refused, or a check failed; 2: bad usage or input."""
 
+import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -14,7 +16,9 @@ _COMMANDS = {
     "demo": ["demo"],
     "init": ["init"],
     "doctor": ["doctor"],
-    "deciding": ["list", "show", "approve", "reject", "edit", "cancel", "undo", "resolve"],
+    "looking": ["list", "show"],
+    "deciding": ["approve", "reject", "edit", "cancel", "resolve"],
+    "undoing": ["undo"],
     "stopping": ["stop", "resume"],
     "running": ["worker", "purge", "erase"],
     "policy": ["policy"],
@@ -31,8 +35,16 @@ def main(arguments: list[str] | None = None) -> Any:
     asked = [module for module, names in _COMMANDS.items() if arguments and arguments[0] in names]
     for module in asked or _COMMANDS:
         import_module(f"stayhand.cli.{module}").register(app)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return app(arguments, prog_name="stayhand")
+        try:
+            return app(arguments, prog_name="stayhand")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        sys.exit(1)
     except Error as error:
         print(f"stayhand: {visible(str(error), keep_lines=True)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BadInput | NotFound) else 1)

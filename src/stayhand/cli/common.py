@@ -3,7 +3,9 @@
 import getpass
 import json
 import os
+import shlex
 import sys
+import traceback
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from stayhand.model.errors import BadInput
-from stayhand.model.text import did_you_mean
+from stayhand.model.errors import BadInput, Error
+from stayhand.model.text import did_you_mean, identifier
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -29,7 +31,19 @@ AsOption = Annotated[
     str | None,
     typer.Option("--as", envvar="STAYHAND_OPERATOR", help="Your name, for the record. Default: your login."),
 ]
+ActionArgument = Annotated[str, typer.Argument(metavar="ID", help="The action, as `stayhand list` gives it.")]
 GateArgument = Annotated[str, typer.Argument(metavar="MODULE:GATE", help="Where the gate is, as in app.tools:gate.")]
+
+
+def checked_name(parameter: typer.CallbackParam, value: str | None) -> str | None:
+    """An empty shell variable must not pass for a name, or for no filter at all."""
+    return value if value is None else identifier(value, parameter.opts[0])
+
+
+GateOption = Annotated[str | None, typer.Option("--gate", callback=checked_name, help="Only this gate.")]
+ToolOption = Annotated[str | None, typer.Option("--tool", callback=checked_name, help="Only this tool.")]
+TenantOption = Annotated[str | None, typer.Option("--tenant", callback=checked_name, help="Only this tenant.")]
+RunOption = Annotated[str | None, typer.Option("--run", callback=checked_name, help="Only this run.")]
 
 
 def console() -> "Console":
@@ -50,7 +64,12 @@ def open_operator(store: str | None, name: str | None = None) -> "Operator":
 
     if store and "://" not in store and not Path(store).expanduser().is_file():
         raise BadInput(f"there is no ledger at {store}")
-    return Operator(name or getpass.getuser(), store=store, via="cli")
+    return Operator(name or _login(), store=store, via="cli")
+
+
+def on_same_store(command: str, store: str | None) -> str:
+    """A command to suggest, aimed at the ledger in use. A URL may hold a password, so it is not repeated."""
+    return f"{command} --store {'URL' if '://' in store else shlex.quote(store)}" if store else command
 
 
 def load_gate(path: str, store: str | None = None) -> "Gate":
@@ -69,8 +88,12 @@ def load_gate(path: str, store: str | None = None) -> "Gate":
     sys.path.insert(0, str(folder))
     try:
         module = import_module(module_name)
-    except ImportError as error:
-        raise BadInput(f"cannot import {module_name}: {error}") from None
+    except Error:
+        raise
+    except Exception as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        raise BadInput(f"cannot import {module_name}: {type(error).__name__}: {error}{where}") from None
     gate = getattr(module, variable, None)
     if not isinstance(gate, Gate):
         gates = [name for name, value in vars(module).items() if isinstance(value, Gate)]
@@ -78,3 +101,10 @@ def load_gate(path: str, store: str | None = None) -> "Gate":
     if store and gate.ledger.driver.name != Ledger(store).driver.name:
         raise BadInput(f"{path} names its own store, {gate.ledger.driver.name}; leave out --store")
     return gate
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name, and must still be able to stop
+        return f"uid {os.getuid()}"

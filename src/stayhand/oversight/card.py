@@ -61,6 +61,18 @@ class Card(Outcome[Any]):
         return visible(describe(self._action))
 
     @property
+    def state(self) -> str:
+        """Its status and time left, in words."""
+        edit = "an edit waits for a worker" if self._action.edit is not None else ""
+        stalled = "fell due during a stop" if self._action.stalled and self.status in WAITING else ""
+        return ", ".join(filter(None, [self.status.replace("_", " "), edit, stalled, self.time_left]))
+
+    @property
+    def owner(self) -> str:
+        """Whose it is, in words."""
+        return (f"account {self.account}, " if self.account else "") + f"tenant {self._action.call.run.tenant}"
+
+    @property
     def created_at(self) -> datetime:
         return to_datetime(self._action.created_at)
 
@@ -140,9 +152,9 @@ class Card(Outcome[Any]):
     def _content(self) -> Iterator[tuple[str, list[str]]]:
         action, effect, run = self._action, self._action.effect, self._action.call.run
         yield "What", [effect.summary or ("(erased)" if action.erased else self.tool)]
-        yield "Status", [", ".join(filter(None, [self.status.replace("_", " "), self.time_left]))]
+        yield "Status", [self.state]
         yield "Changed", [f"{name}: {change}" for name, change in action.call.difference.items()]
-        yield "For", [(f"account {self.account}, " if self.account else "") + f"tenant {run.tenant}"]
+        yield "For", [self.owner]
         yield "Amount", [str(effect.amount or "")]
         count = [f"{effect.entities:,} items"] if effect.entities > 1 else []
         yield "Reaches", [", ".join([*count, *(f"{n} {name}" for name, n in effect.affected.items())])]
