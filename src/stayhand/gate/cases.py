@@ -109,8 +109,12 @@ def rule(
     ruling = _rule(core, policy, frame, case.unmasked or case.call, earlier)
     decision = ruling.decision
     if request.secrets:
-        why, strangers = masked([list(decision.why), list(decision.strangers)], request.secrets)
-        decision = replace(decision, why=tuple(why), strangers=tuple(strangers))
+        whys, strangers = masked([list(decision.why), list(decision.strangers)], request.secrets)
+        decision = replace(decision, why=tuple(whys), strangers=tuple(strangers))
+        real, stored = (case.unmasked or case.call).effect, case.call.effect
+        if (real.targets, real.recipients) != (stored.targets, stored.recipients):
+            why = "a secret argument hides its target or recipient, so it cannot be compared with earlier actions"
+            decision = decision.tightened("approve", "uncertain", why)
     if decision.code == "policy_error":
         _log.warning("stayhand: %s was refused: %s", case.call.tool, visible(decision.why[0]))
     if name := ruling.review:

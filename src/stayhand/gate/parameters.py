@@ -187,6 +187,8 @@ def _named(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
 
 def _stand_in(value: Any, objects: list[Any]) -> Any:
     """What the record keeps of an object: enough to show it, and to tell it from another if it can."""
+    if type(value).__name__ == "ValidatorIterator":
+        raise BadInput("an Iterable inside it could be read only once; annotate that as a list")
     objects.append(value)
     if hasattr(value, "get_secret_value"):
         return value.get_secret_value()  # its whole argument is then masked

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from stayhand.ledger import history
+from stayhand.ledger import history, migrations
 from stayhand.ledger.session import Session
 from stayhand.model.action import short_hash
 from stayhand.model.run import Run
@@ -26,12 +26,15 @@ class Conditions(NamedTuple):
 def conditions(session: Session, gate: str, tool: str, run: Run) -> Conditions:
     rows = session.query(
         "SELECT scope, body FROM {switches} WHERE scope IN ('', ?, ?) "
-        "UNION ALL SELECT NULL, policy_hash FROM {gates} WHERE name = ?",
-        (_scope(run.tenant, None), _scope(run.tenant, run.id), gate),
+        "UNION ALL SELECT NULL, policy_hash FROM {gates} WHERE name = ? "
+        "UNION ALL SELECT 'newer', '' FROM {format} WHERE version > ?",
+        (_scope(run.tenant, None), _scope(run.tenant, run.id), gate, len(migrations.MIGRATIONS)),
     )
     stop = halt = policy_hash = None
     for scope, body in rows:
-        if scope is None:
+        if scope == "newer":  # a later release has migrated it since this process started
+            migrations.version(session)
+        elif scope is None:
             policy_hash = body
         elif (switch := _decode(body)).covers(gate, tool, run.tenant, run.id):
             stop, halt = (switch, halt) if switch.kind == "stop" else (stop, switch)

@@ -220,6 +220,8 @@ def canonical(packed: Any) -> Any:
     if packed.get("$") == "decimal":
         number = Decimal(packed["v"])
         return canonical(float(number)) if Decimal(repr(float(number))) == number else str(number.normalize(EXACT))
+    if packed.get("$") in ("map", "set"):
+        return sorted(canonical(packed["v"]), key=encode_sorted)
     return canonical(packed["v"]) if "$" in packed else {key: canonical(item) for key, item in packed.items()}
 
 
