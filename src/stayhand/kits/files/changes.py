@@ -63,7 +63,7 @@ class FileChanges:
         shelf = short_hash(gate.name, None if on_disk and not snapshots else on_disk[1:] or ledger)
         self.snapshots = Snapshots(base / shelf)
         ours = [name + ending for name in on_disk for ending in ("", "-wal", "-shm", "-journal")]
-        others = [path for path in (gate.policy_path, os.environ.get("STAYHAND_SETTINGS")) if path]
+        others = [path for path in (gate.policy_path, gate.settings_path, os.environ.get("STAYHAND_SETTINGS")) if path]
         self.bounds = Bounds(roots, [base, usual, *ours, *others, *absolute_paths(protect)])
         self._gate, self._max_bytes = gate, max_bytes
         self._new_file_mode = 0o666 & ~_umask()
