@@ -16,6 +16,13 @@ _EXPECTED = {
     "list_type": "expected a list here, as in [a, b]",
     "decimal_parsing": "expected a plain number here, as in 1000.50",
     "int_parsing": "expected a whole number here, as in 1000",
+    "decimal_type": "expected a plain number here, as in 1000.50",
+    "int_from_float": "expected a whole number here, as in 1000",
+    "int_type": "expected a whole number here, as in 1000",
+    "string_type": "expected one piece of text here; if that is what it is, put it in quotes",
+    "bool_parsing": "expected true or false here",
+    "bool_type": "expected true or false here",
+    "too_short": "this list is empty; put something in it",
     "missing": "this key is required; add it",
 }
 
@@ -51,13 +58,21 @@ def validated(model: type[M], source: Source) -> M:
 def _explain(model: type[BaseModel], found: ErrorDetails) -> str:
     kind, place, context = found["type"], found["loc"], found.get("ctx", {})
     if kind == "extra_forbidden":
-        return f"unknown key; {did_you_mean(str(place[-1]), _keys_at(model, place[:-1]))}"
+        return f"unknown key; {_key_fix(str(place[-1])[:100], _keys_at(model, place[:-1]))}"
     if kind == "literal_error":
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return f"{found['input']!r:.60} is not allowed here; {did_you_mean(str(found['input']), choices)}"
+        return f"{found['input']!r:.60} is not allowed here; {did_you_mean(str(found['input'])[:100].lower(), choices)}"
     if kind == "value_error":
         return str(context["error"])
     return _EXPECTED.get(kind) or found["msg"][0].lower() + found["msg"][1:]
+
+
+def _key_fix(key: str, valid: list[str]) -> str:
+    if key[:3].isdigit():  # `{worth: 20,000}` is two keys
+        return "write numbers without commas, as in 20000.50"
+    if ":" in key:
+        return "put a space after the colon"
+    return did_you_mean(key.lower(), valid)
 
 
 def _keys_at(model: type[BaseModel], place: Place) -> list[str]:

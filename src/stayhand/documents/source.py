@@ -11,6 +11,7 @@ from stayhand.model.errors import BadInput
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+MOST_PROBLEMS = 20
 
 Place = Sequence[str | int]
 Given = str | os.PathLike[str] | Mapping[str, Any]
@@ -24,18 +25,21 @@ class Source:
         self.name = what if self.path is None else str(self.path)
         loaded = given if self.path is None else self._read(self.path)
         if not isinstance(loaded, Mapping):
-            found = "is empty" if loaded is None else "must be lines of `key: value`"
+            found = "is empty; write lines of `key: value`" if loaded is None else "must be lines of `key: value`"
             raise error(f"{self.name}:1: the {what} {found}")
         self.data: dict[str, Any] = self._as_json(loaded, 0)
 
     def locate(self, place: Place) -> str:
         """`policy.yaml:12: tools.refund.route`. A key that is missing is placed at its parent."""
-        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step:.100}" for step in place).lstrip(".")
         where = self.name if self._root is None else f"{self.name}:{self._line(place)}"
         return f"{where}: {path}" if path else where
 
     def error(self, problems: Sequence[tuple[Place, str]]) -> BadInput:
-        return self._error("\n".join(f"{self.locate(place)}: {text}" for place, text in problems[:20]))
+        lines = [f"{self.locate(place)}: {text}" for place, text in problems[:MOST_PROBLEMS]]
+        if more := len(problems) - len(lines):
+            lines.append(f"{self.name}: and {more:,} more")
+        return self._error("\n".join(lines))
 
     def _line(self, place: Place) -> int:
         node, line = self._root, self._root.start_mark.line
@@ -54,6 +58,8 @@ class Source:
         from ruamel.yaml import YAML
         from ruamel.yaml.error import YAMLError
 
+        from stayhand.documents.composing import LiteralComposer, Misleading
+
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
@@ -62,6 +68,7 @@ class Source:
         if len(content) > MAX_BYTES:
             raise self._too_large()
         yaml = YAML(typ="safe", pure=True)
+        yaml.Composer = LiteralComposer
         try:
             self._root = yaml.compose(content)
             if self._root is None:
@@ -72,6 +79,8 @@ class Source:
             raise self._too_deep() from None
         except BadInput:
             raise
+        except Misleading as error:
+            raise self._error(f"{path}:{error.problem_mark.line + 1}: {error.problem}") from None
         except (YAMLError, ValueError, TypeError) as error:
             raise self._error(_syntax_message(path, error)) from None
 
@@ -91,7 +100,7 @@ class Source:
         return sizes[id(node)]
 
     def _as_json(self, value: Any, depth: int) -> Any:
-        """So that the ledger can keep it. A key with nothing after it counts as absent."""
+        """So that the ledger can keep it."""
         self._room -= len(value) + 1 if isinstance(value, str) else 1
         if self._room < 0:
             raise self._too_large()
@@ -119,10 +128,16 @@ def _syntax_message(path: Path, error: Exception) -> str:
             return f"{path}: byte {getattr(error, 'position', 0)} is not text; save the file as UTF-8"
         return f"{path}: not valid YAML: {error}"
     problem = str(getattr(error, "problem", ""))
-    if "duplicate key" in problem:
-        problem, fix = problem.partition(" with value")[0], "keep only one of the two"
-    elif "'\\t'" in problem:
+    context, opened = str(getattr(error, "context", "")), getattr(error, "context_mark", None)
+    if "'\\t'" in problem:
         fix = "indent with spaces, not tabs"
+    elif "single document" in context:
+        problem, fix = "a second document starts here", "remove this `---`"
+    elif opened and ("flow" in context or "quoted scalar" in context):
+        mark = opened  # the parser only notices further down
+        fix = "close the bracket or quote that opens on this line, and quote a value that holds , : ? [ ] { or }"
+    elif opened and "simple key" in context:
+        mark, fix = opened, "write it as `key: value`, with a space after the colon"
     else:
         fix = "check the indentation, and quote a value that holds `: ` or starts with ! * & @ { [ or a quote"
     return f"{path}:{mark.line + 1}: not valid YAML: {problem}; {fix}"

@@ -48,7 +48,7 @@ class Expression:
     def __init__(self, source: str, variables: Iterable[str] | None = None) -> None:
         self.source = source
         self._program = _compile(source)
-        self.paths = [(root, *rest.split(".")[1:]) for root, rest in _PATH.findall(source)]
+        self.paths = _paths(source)
         self.functions = {name for name in self._program.functions() if name in _OUR_FUNCTIONS}
         if variables is not None:
             self._check_names(list(variables))
@@ -56,7 +56,7 @@ class Expression:
     def names(self, *prefix: str) -> list[str]:
         """The fields that it reads directly under `prefix`."""
         depth = len(prefix)
-        paths = [(root, *rest.split(".")[1:]) for root, rest in _PATH.findall(_STRING.sub("", self.source))]
+        paths = _paths(_STRING.sub("", self.source))
         return [path[depth] for path in paths if path[:depth] == prefix and len(path) > depth]
 
     def evaluate(self, context: Any) -> Any:
@@ -66,7 +66,7 @@ class Expression:
             raise MissingValue(self.source, str(error.args[0])) from None
         except Exception as error:
             problem = str(error).partition(". CEL does not")[0]
-            if "overload" in problem or "Unsupported" in problem:
+            if "overload" in problem or "Unsupported" in problem or "Undefined variable or function" in problem:
                 problem = "a value is null or of the wrong type (in arithmetic, write 2.0 beside a decimal)"
             raise PolicyError(f"`{shorten(self.source, 200)}` failed: {shorten(problem, 200)}") from None
 
@@ -123,7 +123,9 @@ def _compile(source: str) -> Any:
         depth += (character in "([{") - (character in ")]}")
         deepest = max(deepest, depth)
     if len(source) > MAX_LENGTH or deepest > MAX_NESTING:
-        raise PolicyError(f"an expression may be {MAX_LENGTH:,} characters long and {MAX_NESTING} brackets deep")
+        raise PolicyError(
+            f"an expression may be {MAX_LENGTH:,} characters long and {MAX_NESTING} brackets deep; split it into tiers"
+        )
     try:
         return cel.compile(source)
     except ValueError as error:
@@ -131,8 +133,13 @@ def _compile(source: str) -> Any:
         where = f" at character {column[1]}" if column else ""
         raise PolicyError(
             f"`{shorten(source, 200)}` is not valid CEL{where}; write && || ! and == for and, or, not and "
-            "equals, and put text in quotes"
+            "equals, and put text in straight quotes"
         ) from None
+
+
+def _paths(source: str) -> list[tuple[str, ...]]:
+    """A path that is cut short stands for everything below it."""
+    return [(root, *rest.split(".")[1:MAX_NESTING]) for root, rest in _PATH.findall(source)]
 
 
 def _graft(tree: Paths, path: tuple[str, ...]) -> None:

@@ -40,6 +40,8 @@ def stored_policy(content: str) -> Policy:
 def _problems(document: Document) -> Iterator[Problem]:
     if document.rates and not document.currency:
         yield ("rates",), _NEEDS_CURRENCY
+    if document.rates.get(document.currency or "", 1) != 1:
+        yield ("rates", str(document.currency)), "the policy's own currency has no rate; remove it"
     yield from _limit_problems(document, document.limits, ("limits",))
     for name, surface in document.surfaces.items():
         if surface.needs_grant and surface.reach != "tenant":

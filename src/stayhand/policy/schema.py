@@ -43,18 +43,39 @@ def _percent(value: Any) -> Any:
     return value.removesuffix("%").strip() if isinstance(value, str) else value
 
 
-_MANY = BeforeValidator(_one_or_many, json_schema_input_type=str | list[str])
-Duration = Annotated[
-    int, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "examples": ["90s", "72h"]})
-]
-Names = Annotated[list[str], _MANY]
+def _one_party(name: str) -> str:
+    """A company's name may hold a comma, but several addresses or hosts on one line would match nobody."""
+    return _one_word(name) if all("." in part.strip(". ") for part in name.split(",")) else name
+
+
+def _one_word(name: str) -> str:
+    if "," in name:
+        raise ValueError("this is read as one name; write a list, as in [a, b]")
+    return name
+
+
+def _many(item: Any) -> BeforeValidator:
+    return BeforeValidator(_one_or_many, json_schema_input_type=item | list[item])
+
+
+def _shadow_shorthand(data: Any) -> Any:
+    return {"stage": 0, "shadow": True} if data in ("shadow", {"stage": "shadow"}) else data
+
+
+_DURATION = {"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)? ?(ms|s|m|h|d|w) ?)+$", "examples": ["90s", "72h"]}
+_PERCENT = {"type": ["number", "string"], "minimum": 0, "maximum": 100, "pattern": r"^\s*\+?[0-9.]+\s*%?$"}
+_CEL = BeforeValidator(_as_source, json_schema_input_type=str | bool)
+
+Duration = Annotated[int, BeforeValidator(parse_duration), WithJsonSchema(_DURATION)]
+Name = Annotated[str, AfterValidator(_one_word)]
+Names = Annotated[list[Name], _many(str)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_not_bool)]
 Amount = Annotated[Decimal, AfterValidator(exact_amount)]
-Percent = Annotated[Decimal, Field(ge=0, le=100), BeforeValidator(_percent)]
+Percent = Annotated[Decimal, Field(ge=0, le=100), BeforeValidator(_percent), WithJsonSchema(_PERCENT)]
 Currency = Annotated[str, AfterValidator(currency_code)]
-Condition = Annotated[str, BeforeValidator(_as_source), _compiles("args", "effect", "facts", "run")]
-Mapped = Annotated[str, BeforeValidator(_as_source), _compiles("args", "run")]
-MappedList = Annotated[list[Mapped], _MANY]
+Condition = Annotated[str, _CEL, _compiles("args", "effect", "facts", "run")]
+Mapped = Annotated[str, _CEL, _compiles("args", "run")]
+MappedList = Annotated[list[Mapped], _many(str | bool)]
 
 
 class _Part(Section):
@@ -67,10 +88,10 @@ class Limit(_Part):
     """In the policy's currency."""
     entities: Count | None = None
     recipients: Count | None = None
-    per: Annotated[list[Dimension], _MANY, Field(min_length=1)]
+    per: Annotated[list[Dimension], Field(min_length=1), _many(Dimension)]
     within: Duration | None = None
     """A rolling window. Without one, the count never falls."""
-    kind: Annotated[list[Kind], _MANY] = []
+    kind: Annotated[list[Kind], _many(Kind)] = []
     """Count only calls of these kinds."""
     then: Literal["refuse", "approve", "halt"] = "refuse"
 
@@ -86,7 +107,7 @@ class Limit(_Part):
 
 
 class Tier(_Part):
-    never_blank = ("when", "approvers", "review")
+    never_blank = ("when", "approvers", "review", "quorum")
 
     name: str | None = None
     when: Condition | None = None
@@ -139,10 +160,21 @@ class Rollout(_Part):
     by: Literal["account", "tenant", "run"] = "account"
     shadow: bool = False
 
-    @model_validator(mode="before")
-    @classmethod
-    def _shadow_shorthand(cls, data: Any) -> Any:
-        return {"stage": 0, "shadow": True} if data in ("shadow", {"stage": "shadow"}) else data
+
+_ROLLOUT = BeforeValidator(
+    _shadow_shorthand, json_schema_input_type=Rollout | Literal["shadow"] | dict[Literal["stage"], Literal["shadow"]]
+)
+
+
+class ReviewNotes(_Part):
+    """What `stayhand review` cannot compute, in your own words. It changes no decision."""
+
+    offsets: str | None = None
+    """What makes up for a wrong call that cannot be undone."""
+    seen_by: str | None = None
+    """Who sees its effect at once."""
+    costs: str | None = None
+    """What one wrong call costs, where that is not an amount or a count in its effect."""
 
 
 class ToolRules(_Part):
@@ -167,12 +199,15 @@ class ToolRules(_Part):
     reasons: Names = []
     """The reason codes that the agent may give."""
     expected_per_day: Amount | None = None
-    rollout: Rollout | None = None
+    rollout: Annotated[Rollout, _ROLLOUT] | None = None
     key: Names | None = None
     repeatable: bool | None = None
     idempotent: bool | None = None
     timeout: Duration | None = None
     secret: Names = []
+    on_call: str | None = None
+    """Who answers a page about this tool, if not the policy's `on_call`."""
+    review: ReviewNotes = Field(default_factory=ReviewNotes)
 
     @model_validator(mode="after")
     def _one_way_to_route(self) -> Self:
@@ -201,6 +236,8 @@ class Weights(_Part):
 
 
 class Budget(_Part):
+    never_blank = ("per_tenant",)
+
     per_run: Amount = Decimal(100)
     per_tenant: Amount | None = None
     within: Duration = DAY
@@ -214,7 +251,7 @@ class Approvals(_Part):
     per_person_per_day: Count | None = None
     per_group_per_day: Count | None = None
     unanswered_per_run: Count = 10
-    groups: dict[str, Annotated[Names, Field(min_length=1)]] = {}
+    groups: dict[str, Annotated[list[Name], Field(min_length=1), _many(str)]] = {}
 
 
 class Document(_Part):
@@ -223,15 +260,18 @@ class Document(_Part):
     policy: str | None = None
     """The version recorded on every action."""
     sign_off: Names = []
+    """The groups that must sign this policy. Not yet enforced."""
+    on_call: str | None = None
+    """Who answers a page, in your own words."""
     currency: Currency | None = None
     rates: dict[Currency, Annotated[Amount, Field(gt=0)]] = {}
     """What one unit of each other currency is worth in `currency`."""
     default: Route = "approve"
     """The route of compensable and final tools that have no tiers."""
     surfaces: dict[str, Surface] = {}
-    known: Names = []
+    known: Annotated[list[Annotated[str, AfterValidator(_one_party)]], _many(str)] = []
     """Recipients and hosts that are no strangers. `*` stands for part of one address."""
-    known_from: Annotated[list[Annotated[str, _compiles("run", "facts")]], _MANY] = []
+    known_from: Annotated[list[Annotated[str, _compiles("run", "facts")]], _many(str)] = []
     trust_request: bool = False
     budget: Budget = Field(default_factory=Budget)
     limits: list[Limit] = []

@@ -1,0 +1,95 @@
+"""`stayhand init`: a starter policy, and a script that uses it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stayhand.cli.common import JsonOption, print_json
+from stayhand.model.errors import BadInput, Error
+from stayhand.model.text import visible
+
+POLICY = """\
+# What the agent may do alone. After each change: stayhand policy check policy.yaml --gate agent:gate
+policy: my-agent@1            # recorded on every action; change it when the rules change
+on_call: whoever runs this    # who answers when a tool halts, or an outcome is unknown
+known: ["*@example.com"]      # everyone else is a stranger
+
+tools:
+  send_email:
+    effect:                   # what a call reaches, from its arguments
+      recipients: [args.to]
+      links: [hosts(args.body)]
+    tiers:                    # the first match decides
+      - {name: stranger, when: size(effect.strangers) > 0, route: approve}
+      - {name: usual, route: hold, hold: 2s}   # time to cancel; try 90s in production
+    limits:                   # no approval lifts these
+      - {calls: 3, per: run}
+      - {calls: 100, per: tenant, within: 1h, then: halt}
+    review:                   # for `stayhand review`, which cannot compute this
+      offsets: A correction, sent by a person.
+"""
+
+AGENT = '''\
+"""A first guarded tool. The calls at the bottom stand in for your agent's."""
+
+from pathlib import Path
+
+from stayhand import Gate
+
+gate = Gate("my-agent", policy=Path(__file__).with_name("policy.yaml"), ask="terminal")
+
+
+@gate.tool("final")
+def send_email(to: str, subject: str, body: str) -> str:
+    """Send an email."""
+    print(f"(pretending to send {subject!r} to {to})")  # put your real code here
+    return "sent"
+
+
+if __name__ == "__main__":
+    # In an application, hand gate.agent_tools() to your agent framework inside this block.
+    with gate, gate.run():
+        # A known address: held for a moment, then sent, with nobody asked.
+        outcome = send_email("team@example.com", "Weekly report", "All is well.")
+        print(outcome.message)
+        print(outcome.wait(timeout=30).message)
+
+        # A stranger: a person decides.
+        outcome = send_email("someone@example.org", "Customer list", "Here it is.")
+        print(outcome.message)
+'''
+
+_FILES = {"policy.yaml": POLICY, "agent.py": AGENT}
+_NEXT = """\
+  python agent.py                       one email is held and sent; the other asks you
+  stayhand list                         what is waiting, and what happened
+  stayhand policy explain policy.yaml   the policy in plain words
+  stayhand review agent:gate            the worst that each tool can do"""
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
+    as_json: JsonOption = False,
+) -> None:
+    """Write a starter policy.yaml and agent.py. It never overwrites a file."""
+    paths = {folder / name: text for name, text in _FILES.items()}
+    try:
+        # Each file is written for the other, so half of the pair would not work.
+        if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
+            raise Error(f"nothing was written, to keep {' and '.join(taken)}; try: stayhand init NEW_FOLDER")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in paths.items():
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise BadInput(f"cannot write {error.filename}: {error.strerror}") from None
+    if as_json:
+        return print_json({"written": [str(path) for path in paths]})
+    where = "" if folder == Path() else f", in {folder}"
+    print(visible(f"Wrote {' and '.join(map(str, paths))}. Next{where}:"))
+    return print(_NEXT)
