@@ -1,6 +1,6 @@
 """Checking a document against its pydantic model."""
 
-from typing import Any, ClassVar, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -80,8 +80,9 @@ def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
     for step in steps:
         annotation: Any = model.model_fields[str(step)].annotation
         while not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
-            if getattr(annotation, "__origin__", None) in (list, dict):
+            if get_origin(annotation) in (list, dict):
                 next(steps, None)  # the index or name inside it
-            annotation = [part for part in get_args(annotation) if part is not type(None)][-1]
+            parts = [part for part in get_args(annotation) if part is not type(None)]
+            annotation = parts[0 if get_origin(annotation) is Annotated else -1]
         model = annotation
     return list(model.model_fields)

@@ -82,7 +82,7 @@ class Source:
         except Misleading as error:
             raise self._error(f"{path}:{error.problem_mark.line + 1}: {error.problem}") from None
         except (YAMLError, ValueError, TypeError) as error:
-            raise self._error(_syntax_message(path, error)) from None
+            raise self._error(_syntax_message(path, error, content)) from None
 
     def _measure(self, node: Any, sizes: dict[int, int], depth: int) -> int:
         """The size with aliases expanded, found without expanding them."""
@@ -121,16 +121,21 @@ class Source:
         return self._error(f"{self.name}: the {self._what} is nested deeper than {MAX_DEPTH} levels")
 
 
-def _syntax_message(path: Path, error: Exception) -> str:
+def _syntax_message(path: Path, error: Exception, content: bytes) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
         if hasattr(error, "character"):
             return f"{path}: byte {getattr(error, 'position', 0)} is not text; save the file as UTF-8"
         return f"{path}: not valid YAML: {error}"
+    for index, line in enumerate(content.splitlines()[: mark.line + 1]):
+        if index >= mark.line - 1 and "\u00a0".encode() in line:  # as pasted from a web page
+            return f"{path}:{index + 1}: not valid YAML; replace this line's no-break space with an ordinary one"
     problem = str(getattr(error, "problem", ""))
     context, opened = str(getattr(error, "context", "")), getattr(error, "context_mark", None)
     if "'\\t'" in problem:
         fix = "indent with spaces, not tabs"
+    elif "'`'" in problem:
+        fix = "remove the backticks, or quote the value"
     elif "single document" in context:
         problem, fix = "a second document starts here", "remove this `---`"
     elif opened and ("flow" in context or "quoted scalar" in context):

@@ -57,8 +57,9 @@ def read_tool_list(path: Path) -> Inventory:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path}: the tool list must be JSON, saved as UTF-8: {error}") from None
     try:
-        return Inventory(str(path), dict(map(_listed_tool, listed["tools"] if isinstance(listed, dict) else listed[:])))
-    except (KeyError, TypeError, AttributeError):
+        entries = msgspec.convert(listed["tools"] if isinstance(listed, dict) else listed, list[Any])
+        return Inventory(str(path), dict(map(_listed_tool, entries)))
+    except (KeyError, TypeError, AttributeError, msgspec.ValidationError):
         raise BadInput(f'{path}: expected a list of tools, as in ["refund"] or [{{"name": "refund"}}]') from None
 
 

@@ -192,6 +192,8 @@ class ToolRules(_Part):
     bulk: Count = 5
     """A call that touches more entities or recipients than this asks."""
     undo_for: Duration = UNDO_FOR
+    undo_link: bool = False
+    """Email the effect's contact a link with which to undo it."""
     agent_undo: Literal["run", "approve"] | None = None
     overdue_after: Duration = OVERDUE_AFTER
     tolerance: Annotated[str, AfterValidator(_tolerance)] = "0"

@@ -1,0 +1,50 @@
+import pytest
+
+from stayhand import Effect
+from stayhand.gate.gate import SimulatedGate
+
+
+def call(when, facts):
+    tiers = [{"when": when, "route": "approve"}, {"route": "run"}]
+    with SimulatedGate("g", policy={"currency": "GBP", "tools": {"t": {"tiers": tiers}}}) as gate:
+        return gate.tool("final", name="t", preview=lambda: Effect(facts=facts))(lambda n: n)(2)
+
+
+@pytest.mark.parametrize(
+    ("when", "facts"),
+    [
+        ("facts.x", {}),
+        ("!facts.x", {}),
+        ("facts.x == true", {}),
+        ("facts.x || false", {}),
+        ("facts.x", {"x": None}),
+        ("!facts.x", {"x": None}),
+        ("facts.x > 1", {"x": None}),
+        ("facts.x", {"x": 0}),
+        ("facts.x", {"x": "false"}),
+        ("facts.x > 1", {"x": "5"}),
+        ("effect.worth > 1", {}),
+        ("args.other > 1", {}),
+        ("run.actor.startsWith('a')", {}),
+        ("1 / facts.x > 1", {"x": 0}),
+        pytest.param("facts" + ".x" * 1900, {}, id="long path"),
+    ],
+)
+def test_a_condition_that_cannot_be_judged_refuses(when, facts):
+    outcome = call(when, facts)
+    assert (outcome.status, outcome.code) == ("refused", "policy_error")
+
+
+@pytest.mark.parametrize(
+    ("when", "facts", "route"),
+    [
+        ("has(facts.x) && facts.x", {}, "run"),
+        ("has(facts.x) && facts.x", {"x": True}, "approve"),
+        ("args.n > 1.5", {}, "approve"),
+        ("args['n'] > 2", {}, "run"),
+        ("facts.x.exists(item, lower(item) == 'a')", {"x": ["A"]}, "approve"),
+        ("sum(facts.x) > 2", {"x": [1, 2]}, "approve"),
+    ],
+)
+def test_a_condition_decides(when, facts, route):
+    assert call(when, facts).route == route
