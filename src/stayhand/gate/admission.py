@@ -65,6 +65,8 @@ def admit(session: Session, core: Core, case: Case, manner: Manner) -> Admitted 
         decision = decision.tightened("approve", "possible_duplicate", "the agent asks to do it a second time")
     if halt:
         decision = halted(decision, halt)
+    if drafts and decision.confirm:
+        decision = decision.unconfirmable("it is a step of a plan")
     if drafts and not decision.refused and decision.arm != "shadow":
         return Admitted(draft(session, case, decision))
     latest = core.policy_with(session, policy_hash)

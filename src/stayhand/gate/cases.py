@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from stayhand.gate.contacts import reach_affected_party
 from stayhand.gate.context import ActionView, views
 from stayhand.gate.core import Core
 from stayhand.gate.runs import Frame, frames
@@ -117,6 +118,9 @@ def rule(
             decision = decision.tightened("approve", "uncertain", why)
     if decision.code == "policy_error":
         _log.warning("stayhand: %s was refused: %s", case.call.tool, visible(decision.why[0]))
+    confirmed = earlier and earlier.confirmation and not earlier.call.effect.differences(case.call.effect)
+    if (decision.confirm or decision.undo_link) and not decision.refused and not confirmed:
+        decision = reach_affected_party(core, case.call, decision)
     if name := ruling.review:
         decision = replace(decision, reviewer=name)
         if not (earlier and earlier.decision.reviewer == name and earlier.call.effect == case.call.effect):

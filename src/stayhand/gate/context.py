@@ -75,7 +75,7 @@ class ActionView:
             "agent_run_id": action.call.run.id,
             "policy_version": action.decision.policy_version,
             "decision_tier": action.decision.tier,
-            "approved_by": ", ".join(approval.by for approval in action.approvals) or None,
+            "approved_by": ", ".join(given.by for given in (action.confirmation, *action.approvals) if given) or None,
             "experiment_arm": action.decision.arm,
         }
 

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stayhand.gate.keeper import Keeper
 from stayhand.gate.runs import changed_owner
@@ -24,6 +24,9 @@ from stayhand.oversight.watching import Watch
 from stayhand.policy.loading import stored_policy
 from stayhand.policy.rules import Policy
 
+if TYPE_CHECKING:
+    from stayhand.settings import Settings
+
 _STOPPED_HERE = Switch(kind="stop", reason="STAYHAND_STOP is set")
 
 
@@ -33,11 +36,12 @@ class Core:
         name: str,
         policy: Policy,
         ledger: Ledger,
-        vault: Vault,
+        settings: "Settings | None",
         reviewers: Mapping[str, Callable[..., Any]],
         ask_terminal: bool,
     ) -> None:
-        self.name, self.policy, self.ledger, self.vault = name, policy, ledger, vault
+        self.name, self.policy, self.ledger, self.settings = name, policy, ledger, settings
+        self.vault = Vault(settings.secret_key.get_secret_value() if settings and settings.secret_key else None)
         self.reviewers, self.ask_terminal = dict(reviewers), ask_terminal
         self.start: Callable[[], None]  # set by the gate; called before each use
         self._owners: dict[str, tuple[str, str | None]] = {}

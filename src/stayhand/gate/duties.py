@@ -8,12 +8,15 @@ from stayhand.gate.plans import advance_plan
 from stayhand.gate.reconciling import reconcile
 from stayhand.gate.releasing import release
 from stayhand.gate.reversing import advance_undo_request, carry_out_undo, until_at_rest
+from stayhand.gate.runs import frame_for
 from stayhand.gate.steps import Invoke, Steps, is_async
 from stayhand.ledger import outbox
 from stayhand.ledger.outbox import Message
 from stayhand.model.action import Action
+from stayhand.model.errors import NotFound
 from stayhand.model.outcome import Outcome
-from stayhand.oversight.lapses import current
+from stayhand.oversight import confirming
+from stayhand.oversight.lapses import current, fresh, lock_for
 
 
 def carry_out(core: Core, action_id: str) -> Steps[None]:
@@ -42,6 +45,27 @@ def carry_out_for_caller(core: Core, action: Action) -> Steps[Outcome[Any]]:
         core.driving.discard(action.id)
     yield from until_at_rest(core, action.id)
     return core.watch.outcome(action.id)
+
+
+def confirm_by_phrase(core: Core, action_id: str, phrase: str) -> Steps[Outcome[Any]]:
+    core.start()
+    action, frame = current(core.ledger, action_id), frame_for(core)
+    run = frame.open.run if frame else action.call.run
+    theirs = run.tenant == action.call.run.tenant and (frame is None or run.account in (None, action.call.owner))
+    if action.call.gate != core.name or not theirs:
+        raise NotFound(f"there is no action {action_id} for this gate and account")
+    core.driving.add(action_id)
+    try:
+        action = core.ledger.transact(
+            lock_for(action), lambda session: confirming.confirm_by_phrase(session, fresh(session, action_id), phrase)
+        )
+        here = action.call.tool in core.tools and (not action.live or action.id in core.parked)
+        if action.status == "ready" and here and not action.needs_caller:
+            return (yield from carry_out_for_caller(core, action))
+    finally:
+        core.driving.discard(action_id)
+    wrong = action.status == "awaiting_confirmation"
+    return core.watch.present(action, note="What was typed is not the phrase." if wrong else "")
 
 
 def announce(core: Core, message: Message) -> Steps[None]:

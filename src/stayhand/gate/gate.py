@@ -1,11 +1,11 @@
 """`Gate`: everything that an application calls."""
 
 import inspect
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
@@ -14,12 +14,12 @@ from stayhand.gate import purging
 from stayhand.gate.agent_tools import agent_tools
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive
+from stayhand.gate.duties import confirm_by_phrase
 from stayhand.gate.entry import GuardsRead, GuardsWrite, RunBlock, call_async, call_by_name, guard
 from stayhand.gate.lifecycle import Lifecycle
 from stayhand.gate.planning import Plan
 from stayhand.gate.runs import IMPLICIT, Frame, describe_run, frame_for
 from stayhand.gate.tool import Declaration, Hook, Options, Tool
-from stayhand.gate.vault import Vault
 from stayhand.gate.worker import CONCURRENCY
 from stayhand.ledger import actions
 from stayhand.ledger.store import Ledger, Store
@@ -63,10 +63,10 @@ class Gate:
             None if policy is None or isinstance(policy, Mapping | Policy) else Path(policy).expanduser().absolute()
         )
         policy = policy if isinstance(policy, Policy) else load_policy(policy)
-        self.settings_path = Path(settings).expanduser().absolute() if isinstance(settings, str | PathLike) else None
-        vault = Vault(settings)
-        vault.key  # noqa: B018 (bad settings are an error now, not at the first secret)
-        self._core = Core(self.name, policy, Ledger(store, clock), vault, reviewers or {}, ask is not None)
+        self.settings_path = Path(settings).expanduser().absolute() if isinstance(settings, str | os.PathLike) else None
+        self._core = Core(
+            self.name, policy, Ledger(store, clock), _settings(settings), reviewers or {}, ask is not None
+        )
         self._module = sys._getframe(1).f_globals
         self._life = Lifecycle(self._core, worker=worker, threads=not self._simulated, import_path=self._import_path)
         self._core.start = self._life.ensure_started
@@ -189,6 +189,13 @@ class Gate:
             raise NotFound(f"{action_id} belongs to another gate")
         return self._core.watch.outcome(action_id)
 
+    def confirm(self, action_id: str, *, phrase: str) -> Outcome[Any]:
+        """Pass on what the affected party typed into your own interface. A wrong phrase leaves it waiting."""
+        return drive(confirm_by_phrase(self._core, action_id, phrase))
+
+    async def confirm_async(self, action_id: str, *, phrase: str) -> Outcome[Any]:
+        return await call_async(self._core, None, confirm_by_phrase(self._core, action_id, phrase))
+
     def on_settled(self, callback: F) -> F:
         """Call it with the outcome when a delayed action ends: at least once, on one host."""
         self._core.settled_callbacks.append(callback)
@@ -262,6 +269,16 @@ class SimulatedGate(Gate):
 
     def __init__(self, name: str, *, policy: Given | Policy | None, clock: Clock | None = None, **options: Any) -> None:
         super().__init__(name, policy=policy, store=":memory:", worker=False, clock=clock, **options)
+
+
+def _settings(given: "Given | Settings | None") -> "Settings | None":
+    """None if there are none, which saves importing what reads them."""
+    ours = {name for name in map(str.upper, os.environ) if name.startswith("STAYHAND_")}
+    if given is None and ours <= {"STAYHAND_STORE", "STAYHAND_STOP", "STAYHAND_OPERATOR"}:
+        return None
+    from stayhand.settings import load_settings
+
+    return load_settings(given)
 
 
 def _redefines(old: Hook, new: Hook) -> bool:

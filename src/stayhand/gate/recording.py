@@ -102,6 +102,8 @@ def entering(action: Action, core: Core) -> Action:
     changes: dict[str, Any] = {"delayed": True, "expires_at": now + decision.expire_after}
     if action.live:
         changes["holder"] = core.holder
+    if decision.confirm:
+        return action.to("awaiting_confirmation", **changes)
     if decision.asks:
         return action.to("awaiting_approval", **changes)
     if decision.route == "hold":

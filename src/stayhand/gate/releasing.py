@@ -201,9 +201,13 @@ class _Check:
             superseded_by=successor_id,
             error=f"While it waited, {why}. It is now {successor_id}",
         )
-        decision = decision.at_least(replace(action.decision, why=()))
+        ways, decision = decision.confirm, decision.at_least(replace(action.decision, why=()))
+        if decision.confirm and not ways:  # the old ways of reaching them may no longer be safe
+            decision = decision.unconfirmable("can no longer be asked")
         # A hold starts again once; an effect that will not keep still goes to a person.
-        waits_alone = decision.route in ("hold", "preview_first") and not action.call.supersedes
+        waits_alone = decision.route == "confirm" or (
+            decision.route in ("hold", "preview_first") and not action.call.supersedes
+        )
         decision = decision.revised(decision.route if waits_alone else "approve", "changed", why)
         case = Case(
             replace(case.call, supersedes=action.id, difference=difference, edited_by=None), case.ruling, case.restore
@@ -220,6 +224,9 @@ class _Check:
             plan = actions.get(session, action.plan)
             digest = plan.digest if plan.call.arguments.get(action.id) == action.digest else ""
         approved = all(approvals_hold(action, ruling.decision, policy, digest) for policy, ruling in self._rulings)
+        confirmed = action.confirmation is not None and action.confirmation.digest == digest
+        if decision.confirm and not confirmed:  # an approver may have stood in for them, or now must
+            decision = decision.unconfirmable("was not asked when it was first decided")
         if (decision.asks or before.asks) and not approved:
             decision = decision.tightened(
                 "approve", before.code or "policy", "it needs an approval that it does not have"

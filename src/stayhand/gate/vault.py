@@ -16,17 +16,8 @@ _PROCESS_KEY = os.urandom(32)
 
 
 class Vault:
-    def __init__(self, settings: Any) -> None:
-        self._given = settings
-
-    @cached_property
-    def key(self) -> bytes | None:
-        if self._given is None and not (os.environ.keys() & {"STAYHAND_SETTINGS", "STAYHAND_SECRET_KEY"}):
-            return None  # and pydantic-settings need not be imported
-        from stayhand.settings import load_settings
-
-        key = load_settings(self._given).secret_key
-        return None if key is None else key.get_secret_value().encode()
+    def __init__(self, key: str | None) -> None:
+        self.key = None if key is None else key.encode()
 
     def fingerprint(self, secrets: dict[str, Any]) -> str:
         """With no key, only this process can compute it again, and nobody can guess a secret from it."""

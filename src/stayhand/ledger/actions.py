@@ -199,11 +199,25 @@ def _follow(session: Session, old: Action | None, new: Action, own: Marks | None
     marks.remove(session, removed, new.id)
     marks.add(session, added, new.id)
     meters.apply(session, old, new)
+    if _is_news(old, new):
+        outbox.queue(session, outbox.NEWS, new.call.gate, new.id, new.status)
     if old is not None and old.status != new.status:
         if new.wakes and new.status not in WAITING | ACTIVE:
             wake(session, new.wakes)
         if _ends_a_wait(old, new):
             outbox.queue(session, outbox.SETTLED, new.call.gate, new.id)
+
+
+def _is_news(old: Action | None, new: Action) -> bool:
+    """Anything but a call that runs at once and ends cleanly, which must stay cheap."""
+    if (old is not None and old.status == new.status) or new.status in ("planned", "previewed", "shadowed", *ACTIVE):
+        return False
+    if old is None:
+        return new.status != "ready"
+    if new.status == "done" and new.decision.undo_link:
+        return True
+    at_once = old.status == "running" and not new.delayed and new.status != "unknown"
+    return not (at_once or old.status in ("planned", "purging"))
 
 
 def _ends_a_wait(old: Action, new: Action) -> bool:

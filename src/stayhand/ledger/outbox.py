@@ -12,6 +12,8 @@ PAGE = "page"
 """Something needs a person now."""
 SETTLED = "settled"
 """For `on_settled`."""
+NEWS = "news"
+"""An action has entered a status that someone may want to hear of. The text is that status."""
 
 KEPT_FOR = 7 * DAY
 _log = logging.getLogger("stayhand")

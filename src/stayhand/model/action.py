@@ -17,6 +17,7 @@ from stayhand.model.status import ACTIVE, ASKING, IN_DOUBT, Status
 from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL, Kind
 
 LEASE = 30 * SECOND
+AFFECTED_PARTY = "the person affected"
 
 
 class Call(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -109,6 +110,8 @@ class Action(msgspec.Struct, kw_only=True, omit_defaults=True):
     release_at: int | None = None
     expires_at: int | None = None
     approvals: tuple[Approval, ...] = ()
+    confirmation: Approval | None = None
+    wrong_phrases: int = 0
     edit: dict[str, Any] | None = None  # arguments that a person changed, for a worker to submit
     paused: bool = False
     stalled: bool = False  # it fell due during a stop or halt

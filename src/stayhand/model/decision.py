@@ -1,6 +1,7 @@
 """What the gate decided about a call, and why."""
 
 from decimal import Decimal
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ EXPIRE_AFTER = 4 * HOUR
 OVERDUE_AFTER = 15 * MINUTE
 UNDO_FOR = 72 * HOUR
 
+Way = Literal["link", "phrase"]
+
 
 class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     route: Route = "run"
@@ -21,6 +24,8 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     why: tuple[str, ...] = ()  # for people; may name tiers and facts
     say: str = ""  # for the model
     hold: int = 0
+    confirm: tuple[Way, ...] = ()  # the affected party must agree first, in one of these ways
+    undo_link: bool = False  # and is sent a link with which to take it back
     reviewer: str | None = None  # who has looked at it
     needs: dict[str, int] = {}  # how many approvals, from each group
     radius: Decimal = Decimal(0)
@@ -58,6 +63,11 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Tightened by something that happened while it waited, which is now the reason to give."""
         return self if self.refused else replace(self.tightened(route, code, why), code=code, say=why)
 
+    def unconfirmable(self, why: str) -> "Decision":
+        """An approver stands in for an affected party who cannot be asked."""
+        why = f"the person affected should confirm it, but {why}"
+        return replace(self.tightened("approve", self.code or "policy", why, self.say), confirm=())
+
     def at_least(self, other: "Decision") -> "Decision":
         """Needing everything that either decision needs."""
         if self.refused or other.refused:
@@ -70,6 +80,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             say=stricter.say,
             why=tuple(dict.fromkeys(self.why + other.why)),
             hold=max(self.hold, other.hold),
+            confirm=self.confirm or other.confirm,
             needs={
                 group: max(self.needs.get(group, 0), other.needs.get(group, 0)) for group in self.needs | other.needs
             },

@@ -68,7 +68,7 @@ class Effect(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         self.targets = distinct(self.targets)
-        self.recipients = _addresses(self.recipients) if self.recipients else []
+        self.recipients = addresses(self.recipients) if self.recipients else []
         self.links = distinct(self.links) if self.links else []
         self.consequences = _consequences(self.consequences) if self.consequences else []
         if self.tenant is not None:
@@ -143,12 +143,12 @@ def distinct(values: Any) -> list[str]:
     return list(dict.fromkeys([str(value) for value in values if value is not None and value != ""]))
 
 
-def _addresses(recipients: Any) -> list[str]:
+def addresses(recipients: Any) -> list[str]:
     """One entry for each real recipient, so that `"a@x.com, B <b@y.com>"` cannot pass as one."""
     found: dict[str, str] = {}
     for entry in distinct(recipients):
-        addresses = [part for part in _ADDRESS_BREAK.split(entry) if "@" in part]
-        for recipient in addresses or [entry.strip()]:
+        parts = [part for part in _ADDRESS_BREAK.split(entry) if "@" in part]
+        for recipient in parts or [entry.strip()]:
             found.setdefault(recipient.lower(), recipient)
     return list(found.values())
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from stayhand.model.action import Action, Call, short_hash
+from stayhand.model.effect import addresses
 from stayhand.model.money import digits
 from stayhand.model.status import STANDING, WAITING
 from stayhand.model.vocabulary import UNDO_TOOL
@@ -74,6 +75,18 @@ class Marks:
     def overruled(self) -> list[str]:
         return self._near("v", self.call.run.id)
 
+    def contacts_set(self) -> list[str]:
+        """The addresses that it may have put on file: those it changes something to, or is given but not sent to."""
+        changes = self.call.effect.changes
+        after = (
+            [c[-1] if isinstance(c, list) and c else c for c in changes.values()] if isinstance(changes, dict) else []
+        )
+        given = {address for address in _addresses_in(self.call.arguments) if address not in self._recipients}
+        return [self.contact(address) for address in given.union(_addresses_in(after))]
+
+    def contact(self, address: str) -> str:
+        return short_hash("contact", self.call.run.tenant, address.lower())
+
     def introduced(self, strangers: Iterable[str]) -> list[str]:
         return [short_hash("met", self._space, self.call.run.id, name.lower()) for name in strangers]
 
@@ -88,6 +101,13 @@ class Marks:
         """The same target or recipient; naming neither, the same tool and run."""
         named = self._per_target(family, scope) + self._per_recipient(family, scope)
         return named or [short_hash(family, self._space, self.call.tool, self.call.run.id)]
+
+
+def _addresses_in(packed: object) -> list[str]:
+    if isinstance(packed, str):
+        return [address.lower() for address in addresses(packed)] if len(packed) < 400 and "@" in packed else []
+    items = packed.values() if isinstance(packed, dict) else packed if isinstance(packed, list) else ()
+    return [address for item in items for address in _addresses_in(item)]
 
 
 Family = Callable[[Marks], list[str]]
@@ -112,7 +132,7 @@ def families(action: Action | None) -> set[Family]:
         if not call.repeatable:
             borne |= {Marks.same_in_run, Marks.same, Marks.same_amount}
     if status in STANDING:
-        borne |= {Marks.wrote, Marks.wrote_for_owner}
+        borne |= {Marks.wrote, Marks.wrote_for_owner, Marks.contacts_set}
         if action.unanswered:
             borne.add(Marks.in_doubt)
     if status == "running":

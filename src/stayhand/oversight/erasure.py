@@ -52,6 +52,7 @@ def _emptied(action: Action) -> Action:
         decision=replace(action.decision, why=(), say="", strangers=(), worth=None),
         charges=action.charges,
         approvals=action.approvals,
+        confirmation=action.confirmation,
         verdict=action.verdict and replace(action.verdict, reason=None),
         created_at=action.created_at,
         ran_at=action.ran_at,

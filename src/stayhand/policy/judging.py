@@ -117,6 +117,7 @@ def _rule_on(policy: Policy, rule: Rule, call: Call, strangers: tuple[str, ...])
         expire_after=document.approvals.expire_after,
         overdue_after=given.overdue_after,
         undo_for=given.undo_for,
+        undo_link=given.undo_link and call.reversible and bool(effect.contact),
     )
     if decision.arm == "holdout":
         return Ruling(decision.tightened("refuse", "holdout", "this one is handled by people, not by the agent"))
@@ -166,7 +167,7 @@ def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: 
         if tier.approvers or tier.quorum > 1:
             decision = replace(decision, needs={tier.approvers or ANY_APPROVER: tier.quorum})
     if route == "confirm":
-        route, why = "approve", f"{why}; the person affected cannot be reached to confirm it"
+        decision = replace(decision, confirm=("link", "phrase"))  # the gate keeps the ways that can reach them
     say = say or ("The policy does not allow it" if route == "refuse" else "")
     return replace(decision, hold=hold).tightened(route, "policy", why, say)
 
