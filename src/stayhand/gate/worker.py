@@ -200,7 +200,7 @@ class Worker:
         def write(session: Session) -> None:
             registry.heartbeat(session, core.holder, core.name, list(core.tools))
             outbox.renew(session, sorted(core.announcing))
-            for topic in (outbox.PAGE, outbox.SETTLED):
+            for topic in (outbox.PAGE, outbox.SETTLED, outbox.NEWS):
                 outbox.drop_old(session, topic, core.name)
 
         core.ledger.transact(None, write)

@@ -76,9 +76,24 @@ CREATE TABLE {outbox} (
     text TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     due_at BIGINT NOT NULL,
-    attempts INTEGER NOT NULL
+    attempts INTEGER NOT NULL,
+    destination TEXT,
+    error TEXT
 );
-CREATE INDEX {outbox_due} ON {outbox} (gate, topic, due_at)
+CREATE INDEX {outbox_due} ON {outbox} (gate, topic, due_at);
+CREATE TABLE {posts} (
+    action_id {key} NOT NULL, destination {key} NOT NULL, reference TEXT NOT NULL, PRIMARY KEY (action_id, destination)
+) {compact};
+
+CREATE TABLE {users} (
+    name {key} PRIMARY KEY, password_hash TEXT, role TEXT NOT NULL, tenants TEXT, created_at BIGINT NOT NULL
+) {compact};
+CREATE TABLE {tokens} (
+    hash {key} PRIMARY KEY, purpose TEXT NOT NULL, subject {key} NOT NULL, label TEXT,
+    created_at BIGINT NOT NULL, expires_at BIGINT
+) {compact};
+CREATE INDEX {tokens_by_subject} ON {tokens} (subject);
+CREATE TABLE {throttles} (name {key} PRIMARY KEY, failures INTEGER NOT NULL, since BIGINT NOT NULL) {compact}
 """
 
 MIGRATIONS = [_FIRST]
