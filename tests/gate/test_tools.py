@@ -277,9 +277,11 @@ def test_an_argument_that_claims_consent_checks_nothing(make_gate):
     assert delete(True, "maria").status == "awaiting_approval"
 
 
-def test_an_iterable_inside_another_argument_reaches_both_the_preview_and_the_tool(gate):
+def test_an_iterable_inside_another_argument_is_refused_rather_than_used_up_by_the_preview(gate):
     @gate.tool("final", preview=lambda groups: Effect(recipients=list(groups["to"])))
     def send(groups: dict[str, Iterable[str]]):
-        return list(groups["to"])
+        pytest.fail("it ran")
 
-    assert send({"to": ["a@example.com"]}).result == ["a@example.com"]
+    outcome = send({"to": ["a@example.com"]})
+    assert outcome.code == "invalid_arguments"
+    assert "as a list" in outcome.message
