@@ -15,10 +15,12 @@ from stayhand.cli.common import (
     open_operator,
     print_json,
 )
-from stayhand.cli.screen import say
+from stayhand.cli.screen import call_text, say
+from stayhand.model.errors import Error
 from stayhand.model.text import shorten
 
 _INDENT = " " * 10
+_UNTOLD = {"status", "kind", "by", "at", "tier", "meter"}
 
 
 def register(app: typer.Typer) -> None:
@@ -57,7 +59,17 @@ def export(
 ) -> None:
     """Print the whole chain as JSON Lines, exactly as it was hashed."""
     with open_operator(store) as operator:
-        operator.audit.export(lambda row: print(json.dumps(row)))
+        operator.audit.export(_print_row)
+
+
+def _print_row(row: dict[str, Any]) -> None:
+    """It runs inside a read of the ledger, so a fault of the output must not pass for one of the ledger."""
+    try:
+        print(json.dumps(row))
+    except BrokenPipeError:
+        raise typer.Exit(1) from None
+    except OSError as error:
+        raise Error(f"the export is incomplete: {error}") from None
 
 
 def reconstruct(
@@ -99,12 +111,10 @@ def _print_event(event: dict[str, Any], time: str, new_action: dict[str, Any] | 
     """An action's first event also says what it is, and why it went the way it did."""
     who = "".join(f" {word} {event[word]}" for word in ("by", "via") if event[word])
     say("  ".join(filter(None, [event["action"], event["event"].replace("_", " ") + who])), label=time)
-    details = {name: value for name, value in event["detail"].items() if name not in ("status", "kind", "by", "at")}
+    details = {name: value for name, value in event["detail"].items() if name not in _UNTOLD}
     why = details.pop("why", [])
-    details.pop("tier", None)
     if new_action:
-        arguments = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in new_action["arguments"].items())
-        call = f"{new_action['tool']}({'erased' if new_action['erased'] else arguments})"
+        call = "(erased)" if new_action["erased"] else call_text(new_action["tool"], new_action["arguments"])
         for line in filter(None, [new_action["effect"].get("summary"), call]):
             say(shorten(line, 500), label=_INDENT)
     if why and (new_action or event["event"] in ("refused", "awaiting_approval")):

@@ -1,5 +1,6 @@
 """Laying text out for a terminal. All that passes through here is made visible first."""
 
+import json
 import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -58,11 +59,16 @@ def print_card(card: "Card", *, full: bool = False) -> None:
 def print_entry(card: "Card", why: str | None = None, *, brief: bool = False) -> None:
     """One action in a few lines, with its id whole at the start of the first."""
     say(card.state, _status_style(card), label=f"{card.id}  ", label_style="bold")
-    say(shorten(card.headline, 200), label="  ")
+    what = card.headline if card.headline != card.tool else call_text(card.tool, card.arguments)
+    say(shorten(what, 200), label="  ")
     say(shorten(f"{card.tool} for {card.owner}", 200), "dim", label="  ")
     why = why or card.error or ("" if brief else "; ".join(card.why))
     if why:
         say(shorten(why, 200), label="  why: ")
+
+
+def call_text(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{k}={json.dumps(v, ensure_ascii=False)}' for k, v in arguments.items())})"
 
 
 def print_entries(title: str, cards: Iterable["Card"]) -> None:
