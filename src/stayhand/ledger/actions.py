@@ -1,5 +1,6 @@
 """Actions. Every change goes through `add` or `save`, which keep marks, meters and history in step."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,11 +35,15 @@ def decode(row: Row) -> Action:
     return action
 
 
+def not_found(action_id: str) -> NotFound:
+    return NotFound(f"there is no action {action_id!r:.60} in this ledger")
+
+
 def get(session: Session, action_id: str) -> Action:
     valid = isinstance(action_id, str) and action_id.isprintable()
     rows = session.query(f"SELECT {COLUMNS} FROM {{actions}} a WHERE id = ?", (action_id,)) if valid else []
     if not rows:
-        raise NotFound(f"there is no action {action_id!r:.60} in this ledger")
+        raise not_found(action_id)
     return decode(rows[0])
 
 
@@ -74,6 +79,8 @@ def find(
     session: Session,
     *,
     statuses: Iterable[str] | None = None,
+    tenants: Iterable[str] | None = None,
+    text: str | None = None,
     changed_since: int | None = None,
     before: str | None = None,
     after: str | None = None,
@@ -85,6 +92,10 @@ def find(
     tests: list[tuple[str, Any]] = [(f"{column} = ?", value) for column, value in (equal or {}).items()]
     tests += [("changed_at >= ?", changed_since), ("id < ?", before), ("id > ?", after)]
     tests.append(("status IN (SELECT value FROM {each})", None if statuses is None else each(statuses)))
+    tests.append(("tenant IN (SELECT value FROM {each})", None if tenants is None else each(tenants)))
+    if text:  # as it would be written inside the stored JSON, and with no wildcards of its own
+        needle = re.sub(r"[!%_]", r"!\g<0>", encode(text).decode()[1:-1])
+        tests.append(("LOWER(id || request) LIKE LOWER(?) ESCAPE '!'", f"%{needle}%"))
     tests = [(test, value) for test, value in tests if value is not None]
     where = " AND ".join(test for test, _ in tests) or "1 = 1"
     sql = f"SELECT {COLUMNS} FROM {{actions}} a WHERE {where} ORDER BY id {'' if oldest_first else 'DESC'} LIMIT ?"

@@ -1,6 +1,6 @@
 """Everything that a person does. Access to the ledger is the authority to do it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple, Self, get_args
 
@@ -44,6 +44,7 @@ class Operator:
         self.name, self._via = identifier(name, "an operator's name").strip(), via
         self.ledger = store if isinstance(store, Ledger) else Ledger(store, clock)
         self.audit = Audit(self.ledger)
+        self._tenants: Collection[str] | None = None
         self._watch = Watch(self.ledger, for_caller=False)
 
     def actions(
@@ -55,19 +56,26 @@ class Operator:
         tenant: str | None = None,
         account: str | None = None,
         run: str | None = None,
+        text: str | None = None,
         before: str | None = None,
         limit: int | None = None,
     ) -> list[Card]:
-        """Newest first. `before` takes the last id of the previous page."""
+        """Newest first. `text` searches what was asked for, and `before` takes the last id of the previous page."""
         statuses = None if status is None else [status] if isinstance(status, str) else list(status)
         for wanted in statuses or ():
             if wanted not in STATUSES:
                 raise BadInput(f"there is no status `{wanted}`; {did_you_mean(wanted, STATUSES)}")
         self._catch_up()
         equal = {"gate": gate, "tool": tool, "tenant": tenant, "account": account, "run_id": run}
+        if not all(value is None or value.isprintable() for value in (*equal.values(), text, before)):
+            return []  # no id holds such characters, and a database may refuse them
         most = 2**62 if limit is None else limit
         return self._cards(
-            self.ledger.read(lambda s: actions.find(s, statuses=statuses, before=before, limit=most, equal=equal))
+            self.ledger.read(
+                lambda s: actions.find(
+                    s, statuses=statuses, tenants=self._tenants, text=text, before=before, limit=most, equal=equal
+                )
+            )
         )
 
     def show(self, action_id: str) -> Card:
@@ -78,6 +86,13 @@ class Operator:
                 None, lambda s: history.note(s, approving.OPENED, {}, action_id=action.id, by=self.name, via=self._via)
             )
         return self._cards([action])[0]
+
+    def peek(self, action_id: str) -> Card:
+        """Like `show`, for when no person is reading it."""
+        return self._cards([lapses.current(self.ledger, action_id)])[0]
+
+    def timeline(self, run_id: str, *, gate: str | None = None, tenant: str | None = None) -> dict[str, Any]:
+        return self.audit.reconstruct(identifier(run_id, "a run's id"), gate=gate, tenant=tenant)
 
     def approve(self, action_id: str, *, digest: str | None = None, top_up: Decimal | float | None = None) -> Card:
         """Give `digest` to be sure of approving what was shown. `top_up` adds points to the spent budget."""

@@ -28,7 +28,8 @@ def resume(session: Session, wanted: Switch, due: Due, reset_limits: bool, by: s
     lifted = [switch for switch in lifted if switch.kind == "stop" and _within(wanted, switch)] or lifted
     remaining = [switch for switch in engaged if switch not in lifted]
     if not lifted:
-        others = f"; stopped or halted now: {listed(s.reach for s in engaged)}" if engaged else ""
+        related = [s.reach for s in engaged if wanted.tenant is None or s.tenant in (None, wanted.tenant)]
+        others = f"; stopped or halted now: {listed(related)}" if related else ""
         raise Error(f"there is nothing to resume for {wanted.reach}{others}")
     for switch in lifted:
         switches.lift(session, switch, by, via)
