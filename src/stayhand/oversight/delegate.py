@@ -1,0 +1,110 @@
+"""An operator whom the console or Slack has authenticated, held to their role and tenants."""
+
+from collections.abc import Callable, Collection
+from typing import Any, Literal, NamedTuple
+
+from stayhand.ledger import actions
+from stayhand.ledger.session import Session
+from stayhand.ledger.store import Ledger
+from stayhand.model.action import Action
+from stayhand.model.errors import Error, NotFound
+from stayhand.model.switch import Switch
+from stayhand.oversight.card import Card
+from stayhand.oversight.operator import Operator, Resumed, RunUndone
+
+Role = Literal["viewer", "approver", "admin"]
+_RANK = {"viewer": 0, "approver": 1, "admin": 2}
+
+
+class NotAllowed(Error):
+    """The person's role or tenants do not cover it."""
+
+
+class Member(NamedTuple):
+    name: str
+    role: Role = "viewer"
+    tenants: Collection[str] | None = None  # none: every tenant
+
+    def has(self, role: Role) -> bool:
+        return _RANK[self.role] >= _RANK[role]
+
+    def reaches(self, tenant: str | None) -> bool:
+        return self.tenants is None or tenant in self.tenants
+
+
+class Delegate(Operator):
+    """Viewers look. Approvers also decide, undo, resolve and stop. Only admins resume and erase.
+
+    Another tenant's action looks the same as none.
+    """
+
+    def __init__(self, member: Member, *, store: Ledger, via: str) -> None:
+        super().__init__(member.name, store=store, via=via)
+        self.member, self._tenants = member, member.tenants
+
+    def show(self, action_id: str) -> Card:
+        self._require_ours(action_id)
+        return super().show(action_id)
+
+    def peek(self, action_id: str) -> Card:
+        self._require_ours(action_id)
+        return super().peek(action_id)
+
+    def timeline(self, run_id: str, *, gate: str | None = None, tenant: str | None = None) -> dict[str, Any]:
+        return super().timeline(run_id, gate=gate, tenant=self._tenant_of(run_id, gate, tenant))
+
+    def undo_run(
+        self, run_id: str, *, gate: str | None = None, tenant: str | None = None, reason: str | None = None
+    ) -> RunUndone:
+        self._require("approver")
+        return super().undo_run(run_id, gate=gate, tenant=self._tenant_of(run_id, gate, tenant), reason=reason)
+
+    def stop(
+        self, reason: str = "", *, gate: str | None = None, tool: str | None = None, tenant: str | None = None
+    ) -> list[Card]:
+        """With no tenant named, someone who has only some tenants stops all of theirs."""
+        self._require("approver", tenant)
+        stop = super().stop
+        return [card for each in self._each_tenant(tenant) for card in stop(reason, gate=gate, tool=tool, tenant=each)]
+
+    def resume(self, *, tenant: str | None = None, **options: Any) -> Resumed:
+        self._require("admin", tenant)
+        if not self.member.reaches(tenant):
+            raise NotAllowed("name one of your tenants to resume")
+        resumed = super().resume(tenant=tenant, **options)
+        return resumed._replace(remaining=self._visible(resumed.remaining))
+
+    def switches(self) -> list[Switch]:
+        return self._visible(super().switches())
+
+    def erase(self, account: str, *, tenant: str = "default", gate: str | None = None) -> list[str]:
+        self._require("admin", tenant)
+        return super().erase(account, tenant=tenant, gate=gate)
+
+    def _change(self, action_id: str, change: Callable[[Session, Action], Action]) -> Card:
+        self._require_ours(action_id)
+        self._require("approver")
+        return super()._change(action_id, change)
+
+    def _require(self, role: Role, tenant: str | None = None) -> None:
+        if not self.member.has(role):
+            raise NotAllowed(f"that needs the role {role}, and {self.name} is {self.member.role}")
+        if tenant is not None and not self.member.reaches(tenant):
+            raise NotAllowed(f"that is not one of {self.name}'s tenants")
+
+    def _require_ours(self, action_id: str) -> None:
+        if not self.member.reaches(self.ledger.read(lambda s: actions.get(s, action_id)).call.run.tenant):
+            raise actions.not_found(action_id)
+
+    def _tenant_of(self, run_id: str, gate: str | None, tenant: str | None) -> str | None:
+        if self._tenants is None:
+            return tenant
+        for card in self.actions(run=run_id, gate=gate, tenant=tenant, limit=1):
+            return card.run.tenant
+        raise NotFound(f"there is no run {run_id!r:.60} in this ledger")
+
+    def _each_tenant(self, tenant: str | None) -> Collection[str | None]:
+        return [tenant] if tenant is not None or self._tenants is None else self._tenants
+
+    def _visible(self, switches: list[Switch]) -> list[Switch]:
+        return [switch for switch in switches if switch.tenant is None or self.member.reaches(switch.tenant)]
