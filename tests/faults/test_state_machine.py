@@ -11,8 +11,8 @@ import pytest
 from hypothesis import Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from stayhand.gate import admission, plans, purging, recording, releasing
-from stayhand.ledger import meters, switches
+from stayhand.gate import admission, attempts, plans, purging, recording, releasing
+from stayhand.ledger import actions, meters, switches
 from stayhand.model.shares import Usage
 from tests.faults.model.crashing import Crash
 from tests.faults.model.machine import Machine
@@ -68,7 +68,7 @@ def explore(new_store, steps):
 
 
 def test_the_gate_agrees_with_the_model(new_store):
-    tally = explore(new_store, 1000 if new_store is sqlite_file else 400)
+    tally = explore(new_store, 2000 if new_store is sqlite_file else 600)
     reached = {name for name, count in tally.items() if count}
     assert reached >= {"crashes", "repeats", "action done", "action unknown", "action undone", "refused for limit"}
 
@@ -93,7 +93,13 @@ def _never_asking(action, core, real=recording.entering):
     return real(action, core).to("ready")
 
 
+def _assuming_failure(action, phase, now, error, **_):
+    return attempts.failed(action, phase, now, error)
+
+
 BREAKAGES = {
+    "an unknown outcome is called a failure": ("untrue:", [(attempts, "doubted", _assuming_failure)]),
+    "what waits is never woken": ("stuck:", [(actions, "wake", lambda *_: None)]),
     "stops are ignored": ("stop:", [(switches, "conditions", _ignoring_stops)]),
     "usage is forgotten": ("limit:|budget:", [(recording, "weigh", _from_nothing)]),
     "windows never roll": ("room:", [(meters, "sweep", lambda *_: None)]),
