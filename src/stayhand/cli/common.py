@@ -100,6 +100,7 @@ def load_gate(path: str, store: str | None = None) -> "Gate":
         raise BadInput(f"{module_name} has no Gate named `{variable}`; {did_you_mean(variable, gates)}")
     if store and gate.ledger.driver.name != Ledger(store).driver.name:
         raise BadInput(f"{path} names its own store, {gate.ledger.driver.name}; leave out --store")
+    gate.found_at = path
     return gate
 
 

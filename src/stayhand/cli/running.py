@@ -49,7 +49,7 @@ def worker(
             gate.start(concurrency=concurrency)
             _log(f"working for {gate.name} ({listed(gate.declared) or 'no tools'}) on {gate.ledger.driver.name}")
             if once:
-                gate.work()
+                gate.work(until=lambda: received)
             while not (once or received):
                 time.sleep(0.1)
             if received:

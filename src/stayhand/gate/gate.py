@@ -67,6 +67,8 @@ class Gate:
         self._core = Core(
             self.name, policy, Ledger(store, clock), _settings(settings), reviewers or {}, ask is not None
         )
+        self.found_at: str | None = None
+        """MODULE:GATE, for a gate that a factory made. The commands that load a gate set it."""
         self._module = sys._getframe(1).f_globals
         self._life = Lifecycle(self._core, worker=worker, threads=not self._simulated, import_path=self._import_path)
         self._core.start = self._life.ensure_started
@@ -226,10 +228,10 @@ class Gate:
             raise BadInput("a worker's concurrency must be at least 1")
         self._life.start(True, concurrency)
 
-    def work(self) -> int:
-        """Do all that is due, once. Gives the number of jobs done."""
+    def work(self, *, until: Callable[[], object] = bool) -> int:
+        """Do all that is due, once, or stop early when `until()` is true. Gives the number of jobs done."""
         self._core.start()
-        return self._life.worker.work()
+        return self._life.worker.work(until)
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait for this process's waiting actions to end. False if some still wait after `timeout` seconds."""
@@ -256,6 +258,8 @@ class Gate:
 
     def _import_path(self) -> str | None:
         """MODULE:GATE, so that a message can give the exact command that starts a worker."""
+        if self.found_at:
+            return self.found_at
         variable = next((name for name, value in list(self._module.items()) if value is self), None)
         spec, file = self._module.get("__spec__"), self._module.get("__file__")
         module = spec.name if spec else Path(file).stem if file else None

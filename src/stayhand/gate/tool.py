@@ -133,6 +133,8 @@ class Tool:
         extra: dict[str, Any] = {}
         if secrets:
             packed = {name: MASK if name in secrets else value for name, value in packed.items()}
+        if run.request and hidden:
+            run = replace(run, request=masked(run.request, hidden))
         fingerprint = _fingerprint(space, packed)
         objects = arguments.objects
         if secrets:

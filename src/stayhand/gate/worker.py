@@ -70,22 +70,23 @@ class Worker:
                 self._core.ledger.transact(None, lambda session: registry.sign_out(session, self._core.holder))
         return self._wait_for(set(self._running), timeout)
 
-    def work(self) -> int:
+    def work(self, until: Callable[[], object] = bool) -> int:
         """Do all that is due, on this thread, and wait for what the background is already doing."""
         count, tried = 0, set[tuple[str, int]]()
         self._forget_old_tries()
-        while True:
+        while not until():
             self._lapse()
             skip = [*self._running, *self._core.driving]
             jobs = [job for job in self._due(skip, [], 10_000) if (job.key, job.version) not in tried]
             for job in jobs:
                 tried.add((job.key, job.version))
-                if self._take(job):
+                if not until() and self._take(job):
                     count += Context().run(self._do, job)
             if not jobs:
                 if not self._running or _inside.get() is self:
-                    return count
+                    break
                 self._wait_for(set(self._running), None)
+        return count
 
     def _poll(self, stopping: threading.Event) -> None:
         pause, lapsed_at = self._core.ledger.driver.poll_seconds, 0.0

@@ -132,7 +132,9 @@ class SQLite(Driver):
 
     def scrub(self) -> None:
         with self.reading() as session:
-            session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            ((busy, _, _),) = session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise LedgerUnavailable("it is erased, but a long read keeps old copies in the WAL; erase again later")
 
     def health(self) -> list[str]:
         with self.reading(snapshot=True) as session:

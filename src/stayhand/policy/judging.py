@@ -163,13 +163,21 @@ def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: 
     if tier is None:
         why = f"it is {decision.kind}, and the policy has no tiers for it"
     else:
-        why = f"it falls in the tier `{decision.tier}`" + (f": {' '.join(tier.when.split())}" if tier.when else "")
+        why = _tier_in_words(tier, decision.tier == tier.route)
         if tier.approvers or tier.quorum > 1:
             decision = replace(decision, needs={tier.approvers or ANY_APPROVER: tier.quorum})
     if route == "confirm":
         decision = replace(decision, confirm=("link", "phrase"))  # the gate keeps the ways that can reach them
     say = say or ("The policy does not allow it" if route == "refuse" else "")
     return replace(decision, hold=hold).tightened(route, "policy", why, say)
+
+
+def _tier_in_words(tier: Tier, only: bool) -> str:
+    condition = " ".join((tier.when or "").split())
+    if tier.name:
+        return f"it falls in the tier `{tier.name}`" + (f": {condition}" if condition else "")
+    calls = f"calls where {condition}" if condition else "every call of this tool" if only else "all other calls"
+    return f"the policy says `{tier.route}` for {calls}"
 
 
 def _arm(rollout: Rollout, call: Call) -> str:

@@ -18,6 +18,7 @@ from stayhand.policy.schema import Limit, Measure
 
 _ONE = Decimal(1)
 _UNUSED = Usage()
+_SINGULAR = {"calls": "call", "entities": "entity", "recipients": "recipient"}
 _MEASURES: tuple[Measure, ...] = ("calls", "worth", "entities", "recipients")
 
 
@@ -55,6 +56,8 @@ class Meter:
         self.identity = short_hash(rule, unit, self.per, limit.within, sorted(limit.kind))
         self._spans = "" if {"run", "tenant", "account", "target"} & set(self.per) else SPANS_TENANTS
         words = [f"{self.most:,f}", *(["/".join(limit.kind)] if limit.kind else []), str(unit)]
+        if self.most == 1:
+            words[-1] = _SINGULAR.get(words[-1], words[-1])
         words.append("in all" if self.per == ["all"] else f"per {' and '.join(limit.per)}")
         words += [f"within {format_duration(limit.within)}"] if limit.within else []
         self.ceiling = Ceiling(self.most, limit.then, "limit", " ".join(words), self.per)
