@@ -196,3 +196,13 @@ def test_a_compensation_can_fail_and_be_tried_again_and_is_not_called_a_restorat
     assert "Offset" in offset.message and "restored" not in offset.message
     with pytest.raises(Error, match="it is undone"):
         maria.undo(published.id)
+
+
+def test_it_waits_for_an_action_that_may_restore_the_thing(make_gate, clock, maria):
+    archive = Archive(make_gate({"tools": {"revive": {"route": "approve"}}}))
+    archive.delete("a")
+    clock.advance(hours=72)
+    asked = archive.revive("a")
+    assert (archive.purge(), archive.states["a"]) == (["skipped"], "trashed")
+    maria.reject(asked.id)
+    assert archive.purge() == ["purged"]

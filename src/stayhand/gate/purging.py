@@ -6,9 +6,10 @@ from stayhand.gate.attempts import attempt, claim
 from stayhand.gate.core import Core
 from stayhand.gate.runs import delayed_frame
 from stayhand.gate.steps import Steps
-from stayhand.ledger import actions, agenda, switches
+from stayhand.ledger import actions, agenda, marks, switches
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action
+from stayhand.model.marks import Marks
 from stayhand.model.messages import describe
 from stayhand.model.status import OPEN, PURGE
 from stayhand.oversight.lapses import current, fresh
@@ -54,6 +55,8 @@ def _fate(session: Session, core: Core, action: Action) -> tuple[Fate, str]:
         if (status := actions.get(session, later).status) in OPEN:
             return "skipped", f"a later action on it, {later}, is {status}"
         return "spared", f"a later action, {later}, has touched it"
+    for waiting in marks.newest(session, Marks(call).awaited()).values():
+        return "skipped", f"{waiting} is waiting to act on it, and may restore it"
     return "purged", ""
 
 

@@ -56,6 +56,9 @@ class Marks:
     def reworked(self) -> list[str]:
         return [f"{target}u" for target in self._targets]
 
+    def awaited(self) -> list[str]:
+        return [f"{target}w" for target in self._targets]
+
     def drafted(self) -> list[str]:
         return self._per_target("p", self.call.run.id)
 
@@ -121,6 +124,8 @@ def families(action: Action | None) -> set[Family]:
     if action.is_read or call.tool == UNDO_TOOL:
         return {Marks.same_in_run} if status in WAITING or action.overruled else set()
     borne: set[Family] = {Marks.call_id}
+    if status in WAITING:
+        borne.add(Marks.awaited)
     if action.is_draft:
         return borne | {Marks.same_in_run, Marks.drafted}
     if action.overruled:
