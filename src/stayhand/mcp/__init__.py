@@ -1,0 +1,1 @@
+"""A proxy that puts a gate in front of any MCP server."""
