@@ -10,6 +10,7 @@ from stayhand.model.action import Action
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.switch import Switch
 from stayhand.oversight.card import Card
+from stayhand.oversight.doctor import unseen_names
 from stayhand.oversight.operator import Operator, Resumed, RunUndone
 
 Role = Literal["viewer", "approver", "admin"]
@@ -43,15 +44,18 @@ class Delegate(Operator):
         self.member, self._tenants = member, member.tenants
 
     def show(self, action_id: str) -> Card:
+        """A viewer cannot answer, so their reading is not recorded."""
         self._require_ours(action_id)
-        return super().show(action_id)
+        return super().show(action_id) if self.member.has("approver") else super().peek(action_id)
 
     def peek(self, action_id: str) -> Card:
         self._require_ours(action_id)
         return super().peek(action_id)
 
     def timeline(self, run_id: str, *, gate: str | None = None, tenant: str | None = None) -> dict[str, Any]:
-        return super().timeline(run_id, gate=gate, tenant=self._tenant_of(run_id, gate, tenant))
+        """A policy is the whole gate's and may name any tenant, so only those who have them all see it."""
+        told = super().timeline(run_id, gate=gate, tenant=self._tenant_of(run_id, gate, tenant))
+        return told if self._tenants is None else told | {"policies": {}}
 
     def undo_run(
         self, run_id: str, *, gate: str | None = None, tenant: str | None = None, reason: str | None = None
@@ -66,6 +70,14 @@ class Delegate(Operator):
         self._require("approver", tenant)
         stop = super().stop
         return [card for each in self._each_tenant(tenant) for card in stop(reason, gate=gate, tool=tool, tenant=each)]
+
+    def doubts(self, gate: str | None, tool: str | None, tenant: str | None) -> list[str]:
+        """Why a stop with these names may cover nothing."""
+        found = self.ledger.read(lambda session: unseen_names(session, gate, tool, tenant))
+        if self._tenants is None:
+            return found
+        # The names that those suggest may be other tenants'.
+        return ["this ledger has seen no call with these names"] if found else []
 
     def resume(self, *, tenant: str | None = None, **options: Any) -> Resumed:
         self._require("admin", tenant)
@@ -89,6 +101,8 @@ class Delegate(Operator):
     def _require(self, role: Role, tenant: str | None = None) -> None:
         if not self.member.has(role):
             raise NotAllowed(f"that needs the role {role}, and {self.name} is {self.member.role}")
+        if not self._each_tenant(tenant):
+            raise NotAllowed(f"{self.name} has no tenants")
         if tenant is not None and not self.member.reaches(tenant):
             raise NotAllowed(f"that is not one of {self.name}'s tenants")
 
@@ -99,9 +113,12 @@ class Delegate(Operator):
     def _tenant_of(self, run_id: str, gate: str | None, tenant: str | None) -> str | None:
         if self._tenants is None:
             return tenant
-        for card in self.actions(run=run_id, gate=gate, tenant=tenant, limit=1):
-            return card.run.tenant
-        raise NotFound(f"there is no run {run_id!r:.60} in this ledger")
+        ours = [each for each in self._each_tenant(tenant) if self.actions(run=run_id, gate=gate, tenant=each, limit=1)]
+        if not ours:
+            raise NotFound(f"there is no run {run_id!r:.60} in this ledger")
+        if len(ours) > 1:
+            raise Error(f"several of your tenants have a run {run_id}; name the tenant")
+        return ours[0]
 
     def _each_tenant(self, tenant: str | None) -> Collection[str | None]:
         return [tenant] if tenant is not None or self._tenants is None else self._tenants
