@@ -21,6 +21,8 @@ _COMMANDS = {
     "undoing": ["undo"],
     "stopping": ["stop", "resume"],
     "running": ["worker", "purge", "erase"],
+    "console": ["console"],
+    "users": ["users"],
     "policy": ["policy"],
     "review": ["review"],
     "replay": ["replay"],

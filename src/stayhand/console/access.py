@@ -3,13 +3,12 @@
 import hmac
 import re
 from typing import Annotated
-from urllib.parse import quote
 
 from fastapi import Depends, HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from stayhand.console.guards import SAFE_METHODS
+from stayhand.console.rendering import redirect
 from stayhand.ledger import tokens
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
@@ -52,17 +51,17 @@ def set_cookie(request: Request, response: Response, purpose: str, value: str, l
         cookie_name(purpose, request.url.port),
         value,
         max_age=lifetime // SECOND,
-        path=_prefix(request) or "/",
+        path=request.scope.get("root_path") or "/",
         secure=request.url.scheme == "https" or public_url.startswith("https://"),
         httponly=True,
         samesite="lax",  # a link in an email must arrive signed in
     )
 
 
-def redirect(request: Request, page: str) -> Response:
+def go_on(request: Request, page: str) -> Response:
     """To a page of the console. Anything else goes to the front page."""
     own = page.isprintable() and _OWN_PAGE.fullmatch(page)
-    return RedirectResponse(_prefix(request) + (page if own else "/"), 303)
+    return redirect(request, page if own else "/")
 
 
 def start_session(request: Request, name: str, way: str, next_page: str = "/") -> Response:
@@ -72,7 +71,7 @@ def start_session(request: Request, name: str, way: str, next_page: str = "/") -
         _revoke_session(session, request)
         return tokens.issue(session, SESSION, name.lower(), session.now + SESSION_LENGTH, way)
 
-    response = redirect(request, next_page)
+    response = go_on(request, next_page)
     set_cookie(request, response, SESSION, ledger_of(request).transact(None, replace), SESSION_LENGTH)
     return response
 
@@ -104,7 +103,7 @@ async def _signed_in(request: Request, member: Annotated[Member | None, Depends(
         raise SignInNeeded
     secret = read_cookie(request, SESSION)
     request.state.csrf = derived(secret, "csrf")
-    request.state.delegate = delegate = Delegate(member, store=ledger_of(request), via="console")
+    request.state.person = delegate = Delegate(member, store=ledger_of(request), via="console")
     if request.method not in SAFE_METHODS and not matches((await request.form()).get("csrf"), secret, "csrf"):
         raise NotAllowed("this form is out of date, so nothing was done; reload the page and try again")
     return delegate
@@ -138,7 +137,3 @@ def _holder(request: Request, purpose: str, secret: str) -> Member | None:
 def _revoke_session(session: Session, request: Request) -> None:
     if token := tokens.find(session, SESSION, read_cookie(request, SESSION)):
         tokens.revoke(session, token)
-
-
-def _prefix(request: Request) -> str:
-    return quote(request.scope.get("root_path", ""))

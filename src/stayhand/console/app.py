@@ -13,9 +13,9 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from stayhand.console import api, links, oidc, pages, signin
-from stayhand.console.access import SignInNeeded, redirect
+from stayhand.console.access import SignInNeeded
 from stayhand.console.guards import MOST_BODY_BYTES, Guards, hide_tokens_from_access_log, route_path
-from stayhand.console.rendering import render
+from stayhand.console.rendering import redirect, render
 from stayhand.documents.source import Given
 from stayhand.ledger.store import Ledger, Store
 from stayhand.model.errors import BadInput, Error, LedgerUnavailable, NotFound

@@ -36,7 +36,6 @@ def signin_page(request: Request, next_page: str = "/", problem: str = "", statu
         request,
         "signin.html",
         status=status,
-        prefix=request.scope.get("root_path", ""),
         next_page=next_page,
         problem=problem,
         by_password=bool(with_passwords(ledger_of(request))),
@@ -51,7 +50,7 @@ def show_signin(
     member: Annotated[Member | None, Depends(access.session_member)],
     next_page: Annotated[str, Query(alias="next")] = "/",
 ) -> Response:
-    return access.redirect(request, next_page) if member else signin_page(request, next_page)
+    return access.go_on(request, next_page) if member else signin_page(request, next_page)
 
 
 @router.post("/signin")
@@ -95,7 +94,7 @@ def _find_link(session: Session, request: Request, secret: str) -> tokens.Token 
 
 def _spent_link(request: Request) -> Response:
     if access.session_member(request):
-        return access.redirect(request, "/")
+        return access.go_on(request, "/")
     return signin_page(request, problem=_SPENT, status=404)
 
 

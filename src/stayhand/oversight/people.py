@@ -1,7 +1,7 @@
 """Who may use the console and Slack: the settings' `people`, and the ledger's users."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast, get_args
 
 from stayhand.ledger import history, tokens, users
 from stayhand.ledger.session import Session
@@ -58,6 +58,12 @@ def with_passwords(ledger: Ledger) -> set[str]:
     return {user.name for user in ledger.read(users.everyone) if user.password_hash}
 
 
+class Entry(NamedTuple):
+    member: Member
+    has_password: bool
+    tokens: int
+
+
 class Roster:
     """Changes to the ledger's users. Each is recorded in the history."""
 
@@ -69,6 +75,12 @@ class Roster:
             return found
         names = [member.name for member in members(self._ledger, self._settings)]
         raise NotFound(f"there is no user {name!r:.60}; {did_you_mean(name, names)}")
+
+    def overview(self) -> list[Entry]:
+        found, passwords = members(self._ledger, self._settings), with_passwords(self._ledger)
+        return self._ledger.read(
+            lambda s: [Entry(m, m.name.lower() in passwords, _live_tokens(s, m.name)) for m in found]
+        )
 
     def add(self, member: Member, password_hash: str | None = None) -> Member:
         name = identifier(member.name, "a user's name").strip()
@@ -119,6 +131,11 @@ class Roster:
             return result
 
         return self._ledger.transact(_LOCK, recorded)
+
+
+def _live_tokens(session: Session, name: str) -> int:
+    held = tokens.held_by(session, API, name.lower())
+    return sum(token.expires_at is None or token.expires_at > session.now for token in held)
 
 
 def _revoke(session: Session, name: str, *purposes: str) -> None:
