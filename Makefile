@@ -4,10 +4,15 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo console test lint bench
 
 demo: .venv/has-package
-	@$(BIN)/stayhand demo
+	@$(BIN)/stayhand demo --from-make
+
+# The console, on the ledger that `make demo` printed. Without STORE, on a new run of the demo.
+NEW_DEMO = $$($(BIN)/stayhand demo --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)["store"])')
+console: .venv/has-console
+	@$(BIN)/stayhand console --as maria --gate stayhand.demo.app:gate --store "$(or $(STORE),$(NEW_DEMO))"
 
 test: .venv/has-test
 	$(BIN)/python -m pytest --numprocesses auto

@@ -30,7 +30,7 @@ def test_the_story_shows_each_control_at_work():
         *("policy", "done"),
         *("budget", "done"),
         "done",
-        "policy",
+        *("policy", "policy"),
     ]
     assert "Sam Carver" in told["outcomes"][0]["message"]
 

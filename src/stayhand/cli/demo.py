@@ -20,6 +20,7 @@ def register(app: typer.Typer) -> None:
 def demo(
     store: Annotated[str | None, typer.Option(help="Record it here. Default: a new ledger of its own.")] = None,
     as_json: JsonOption = False,
+    from_make: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Watch a scripted agent make mistakes at a support desk, behind a real gate."""
     from stayhand.demo.story import Story
@@ -48,6 +49,13 @@ def demo(
     commands = ["list --all", f"show {story.waiting.id}", f"approve {story.waiting.id} --as maria"]
     for command in commands + ([] if store else ["worker stayhand.demo.app:gate --once"]):
         print(f"  {_program()} {command} --store {shlex.quote(ledger)}")
+    screen.print("\nOr open the console, where two requests are waiting for you:\n")
+    if from_make:  # which also installs what the console needs
+        print(f"  make console STORE={shlex.quote(ledger)}")
+    else:
+        # The demo's gate finds its billing database only beside a ledger of its own.
+        worker = "" if store else " --gate stayhand.demo.app:gate"
+        print(f"  {_program()} console --as maria{worker} --store {shlex.quote(ledger)}")
 
 
 def _program() -> str:

@@ -4,12 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from stayhand.model.instants import to_datetime
-from stayhand.model.text import sentence, visible
+from stayhand.model.instants import format_duration, to_datetime
+from stayhand.model.text import sentence, shorten, visible
 
 
 def _printed(value: object) -> object:
@@ -31,23 +31,20 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(sentence=sentence, moment=_moment)
+_templates.filters.update(sentence=sentence, moment=_moment, duration=format_duration, shorten=shorten)
 
 
 def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
     """With a `person`, the page has the navigation and the stop button."""
     common = {
         "request": request,
-        "root": _root(request),
+        "root": request.scope.get("root_path", ""),
         "csrf": getattr(request.state, "csrf", ""),
         "person": getattr(request.state, "person", None),
     }
     return HTMLResponse(_templates.get_template(template).render(common | context), status)
 
 
-def redirect(request: Request, path: str) -> RedirectResponse:
-    return RedirectResponse(_root(request) + path, 303)
-
-
-def _root(request: Request) -> str:
-    return str(request.scope.get("root_path", "")).rstrip("/")
+def is_refresh(request: Request) -> bool:
+    """The page's script asked for it, so nobody has opened anything."""
+    return "x-live" in request.headers

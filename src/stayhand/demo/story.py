@@ -120,7 +120,9 @@ class Story:
         self._count_notes()
 
     def left_waiting(self) -> None:
-        self.stage.scene("8. One left for you")
+        self.stage.scene("8. Two left for you")
+        with self._ticket("Juniper Dental are closing the practice. Please end their plan."):
+            self.stage.call("cancel_subscription", {"subscription_id": "sub_13", "reason": "other"})
         with self._ticket("Juniper Dental were charged twice for onboarding."):
             self.waiting = self.stage.call("refund", {"order_id": "ord_13", "amount": "240"})
 

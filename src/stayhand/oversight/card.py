@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from stayhand.model.action import Action
 from stayhand.model.effect import Effect
+from stayhand.model.errors import BadInput
 from stayhand.model.instants import format_duration, format_instant, optional_datetime, to_datetime
 from stayhand.model.messages import describe
 from stayhand.model.outcome import Outcome
@@ -24,6 +25,12 @@ _MOST_CHARACTERS = 2000
 class Row(NamedTuple):
     label: str
     lines: list[str]  # safe to print: nothing in them is invisible or moves the cursor
+
+
+class Deadline(NamedTuple):
+    verb: str
+    at: int
+    left: int
 
 
 class Card(Outcome[Any]):
@@ -85,8 +92,35 @@ class Card(Outcome[Any]):
         return self._action.error
 
     @property
-    def time_left(self) -> str:
-        """Until it releases, expires, or can no longer be undone."""
+    def version(self) -> int:
+        """Grows with each change of state."""
+        return self._action.version
+
+    @property
+    def plan(self) -> str | None:
+        """The plan of which it is a step."""
+        return self._action.plan
+
+    @property
+    def is_composite(self) -> bool:
+        return self._action.is_composite
+
+    @property
+    def being_edited(self) -> bool:
+        return self._action.edit is not None
+
+    @property
+    def editable(self) -> dict[str, str]:
+        """The arguments that an approver may change, as they would type them."""
+        call = self._action.call
+        if self._action.is_composite or self._action.is_read:
+            return {}
+        fixed = (*call.secret, *call.objects)
+        return {name: _text(value) for name, value in self.arguments.items() if name not in fixed}
+
+    @property
+    def deadline(self) -> Deadline | None:
+        """When it releases, expires, or can no longer be undone, if that is still to come."""
         action = self._action
         if self.status == "held":
             verb, at = "runs", action.release_at
@@ -94,7 +128,12 @@ class Card(Outcome[Any]):
             verb, at = "expires", None if action.plan else action.expires_at
         else:
             verb, at = "undo ends", action.undo_until if self.undo else None
-        return f"{verb} in {format_duration(at - self._now)}" if at and at > self._now else ""
+        return Deadline(verb, at, at - self._now) if at and at > self._now else None
+
+    @property
+    def time_left(self) -> str:
+        deadline = self.deadline
+        return f"{deadline.verb} in {format_duration(deadline.left)}" if deadline else ""
 
     def rows(self, *, full: bool = False) -> list[Row]:
         """Most important first. Unless `full`, long values are cut, and say so."""
@@ -218,6 +257,16 @@ class Card(Outcome[Any]):
             for group, count in self._action.decision.needs.items()
             if group or count > 1
         ]
+
+
+def typed_argument(name: str, text: str, before: Any) -> Any:
+    """What a person typed for an argument. It keeps its type, so `01234` stays text and `3` a number."""
+    try:
+        return text if isinstance(before, str) else msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        if before is not None:
+            raise BadInput(f"`{name}` is not text, so give it as JSON; it is now {_text(before):.200}") from None
+        return text
 
 
 def _text(value: Any) -> str:

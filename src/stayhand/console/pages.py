@@ -1,0 +1,86 @@
+"""The pages that list actions: the queue, the history and a run's timeline."""
+
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, Form, Request, Response
+
+from stayhand.console import pages_card, pages_stops
+from stayhand.console.access import SignedIn
+from stayhand.console.rendering import render
+from stayhand.model.status import ACTIVE, IN_DOUBT, STATUSES, Status
+from stayhand.oversight.card import Card
+from stayhand.oversight.delegate import Delegate
+from stayhand.oversight.operator import RunUndone
+
+router = APIRouter(include_in_schema=False)
+router.include_router(pages_card.router)
+router.include_router(pages_stops.router)
+
+PAGE_SIZE = 50
+_QUEUE: dict[str, list[Status]] = {
+    "To decide": ["awaiting_approval"],
+    "To look into": [*sorted(IN_DOUBT), "undo_failed"],
+    "On hold": ["held"],
+    "With the customer": ["awaiting_confirmation"],
+    "Under way": ["ready", *sorted(ACTIVE)],
+}
+
+
+class Section(NamedTuple):
+    title: str
+    statuses: list[Status]
+    cards: list[Card]
+    has_more: bool
+
+
+@router.get("/")
+def queue(request: Request, person: SignedIn) -> Response:
+    sections = []
+    for title, statuses in _QUEUE.items():
+        if newest := person.actions(status=statuses, limit=PAGE_SIZE + 1):
+            # Oldest first, so that an arrival does not push the others down.
+            sections.append(Section(title, statuses, newest[:PAGE_SIZE][::-1], len(newest) > PAGE_SIZE))
+    # Other advice is about one action, and its card gives it.
+    advice = {person.advice(card) or "" for section in sections for card in section.cards}
+    no_worker = sorted(text for text in advice if "stayhand worker" in text)
+    return render(request, "queue.html", person=person, sections=sections, no_worker=no_worker)
+
+
+@router.get("/history")
+def history(request: Request, person: SignedIn, q: str = "", status: str = "", before: str = "") -> Response:
+    statuses = status.split(",") if status else None
+    found = person.actions(text=q.strip() or None, status=statuses, before=before or None, limit=PAGE_SIZE + 1)
+    cards = found[:PAGE_SIZE]
+    older = cards[-1].id if len(found) > PAGE_SIZE else None
+    filters = {"q": q, "wanted": status, "before": before}
+    return render(request, "history.html", person=person, cards=cards, older=older, statuses=STATUSES, **filters)
+
+
+@router.get("/run")
+def run(request: Request, person: SignedIn, id: str, gate: str, tenant: str) -> Response:
+    return _run_page(request, person, id, gate, tenant)
+
+
+@router.post("/run/undo")
+def undo_run(
+    request: Request,
+    person: SignedIn,
+    id: Annotated[str, Form()],
+    gate: Annotated[str, Form()],
+    tenant: Annotated[str, Form()],
+    reason: Annotated[str, Form()] = "",
+) -> Response:
+    undone = person.undo_run(id, gate=gate, tenant=tenant, reason=reason.strip())
+    return _run_page(request, person, id, gate, tenant, undone)
+
+
+def _run_page(
+    request: Request, person: Delegate, run_id: str, gate: str, tenant: str, undone: RunUndone | None = None
+) -> Response:
+    cards = {card.id: card for card in reversed(person.actions(run=run_id, gate=gate, tenant=tenant))}
+    events = person.timeline(run_id, gate=gate, tenant=tenant)["timeline"]
+    where = {"id": run_id, "gate": gate, "tenant": tenant}
+    advice = sorted(set(filter(None, map(person.advice, cards.values()))))
+    return render(
+        request, "run.html", person=person, where=where, cards=cards, events=events, undone=undone, advice=advice
+    )

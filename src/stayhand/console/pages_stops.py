@@ -1,0 +1,62 @@
+"""Stopping, and the stops and halts in force."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from stayhand.console.access import SignedIn, redirect
+from stayhand.console.rendering import is_refresh, render
+from stayhand.model.status import ACTIVE
+from stayhand.oversight.stopping import Due
+
+router = APIRouter()
+
+Field = Annotated[str, Form()]
+Scope = Annotated[str | None, Form()]  # a field left empty arrives as None
+_RECENT = 500
+
+
+@router.get("/stops")
+def stops(request: Request, person: SignedIn) -> Response:
+    # Chosen, never typed: a stop on a misspelt name would stop nothing.
+    recent = [] if is_refresh(request) else person.actions(limit=_RECENT)
+    choices = {
+        "gate": {card.gate for card in recent},
+        "tool": {card.tool for card in recent if not card.is_composite},
+        "tenant": {card.run.tenant for card in recent}.union(person.member.tenants or ()),
+    }
+    switches = person.switches()
+    running = [
+        card
+        for card in person.actions(status=ACTIVE)
+        if any(switch.covers(card.gate, card.tool, card.run.tenant, card.run_id) for switch in switches)
+    ]
+    return render(request, "stops.html", person=person, switches=switches, running=running, choices=choices)
+
+
+@router.post("/stop")
+def stop(
+    request: Request,
+    person: SignedIn,
+    reason: Field = "",
+    gate: Scope = None,
+    tool: Scope = None,
+    tenant: Scope = None,
+) -> Response:
+    person.stop(reason.strip(), gate=gate, tool=tool, tenant=tenant)
+    return redirect(request, "/stops")
+
+
+@router.post("/resume")
+def resume(
+    request: Request,
+    person: SignedIn,
+    gate: Scope = None,
+    tool: Scope = None,
+    tenant: Scope = None,
+    run: Scope = None,
+    due: Annotated[Due, Form()] = "ask",
+    reset_limits: Annotated[bool, Form()] = False,
+) -> Response:
+    resumed = person.resume(gate=gate, tool=tool, tenant=tenant, run=run, due=due, reset_limits=reset_limits)
+    return redirect(request, "/" if resumed.fell_due else "/stops")

@@ -1,0 +1,212 @@
+"""The console in real Chromium, mounted under a prefix, as a desktop and as a phone."""
+
+import subprocess
+import sys
+import time
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.browsing import DESKTOP, PHONE, chromium, tab_of
+from tests.console.storefront import POLICY, SETTINGS, Storefront
+
+on_both = pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def store(sqlite_store):
+    return sqlite_store
+
+
+@pytest.fixture
+def clock():
+    return None
+
+
+@pytest.fixture
+def screen():
+    return DESKTOP
+
+
+@pytest.fixture
+def shop(make_gate):
+    return Storefront(make_gate(POLICY, settings=SETTINGS))
+
+
+@pytest.fixture
+def tab(browser, app, screen):
+    with tab_of(browser, app, screen) as tab:
+        yield tab
+
+
+@on_both
+def test_approving_from_the_queue(tab, shop, maria):
+    asked = shop.asking()
+    tab.open("/")
+    for words in ("cus_1", "240.00 GBP", "large", "expires in"):
+        expect(tab.page.get_by_role("listitem")).to_contain_text(words)
+    tab.check()
+    tab.page.get_by_role("link", name="Refund Sam Carter").click()
+    for part in (tab.page.locator("#amount"), tab.page.locator("#customer"), *map(tab.button, ("Approve", "Reject"))):
+        expect(part).to_be_in_viewport(ratio=1)
+    tab.check()
+    tab.press("Approve")
+    tab.sees("No worker is running for desk")
+    assert shop.status(asked) == "done"
+    assert shop.refunds == [("ord_7", 240, "", 1)]
+    expect(tab.page.locator(".pill")).to_have_text("Done")
+    (approval,) = maria.peek(asked.id).to_dict()["approvals"]
+    assert approval["via"] == "console"
+    assert approval["opened_at"] < approval["at"]
+
+
+@on_both
+def test_rejecting_and_editing(tab, shop):
+    rejected, edited = shop.asking(), shop.asking("ord_8", note="\nTwo\r\nlines,\ta tab")
+    tab.open(f"/actions/{rejected.id}")
+    tab.press("Reject")
+    tab.page.get_by_label("which the agent is told").fill("Refunded by hand")
+    tab.press("Reject it")
+    tab.sees("Rejected")
+    assert "Refunded by hand" in shop.gate.outcome(rejected.id).message
+
+    tab.open(f"/actions/{edited.id}")
+    tab.press("Edit")
+    tab.check()
+    tab.page.get_by_label("amount").fill("150")
+    tab.press("Submit the edit")
+    tab.sees("An edit is waiting")
+    assert shop.status(edited) == "superseded"
+    tab.page.get_by_role("link", name="Open what replaced it").click()
+    expect(tab.page.locator(".notice", has_text="Changed since")).to_have_text(
+        "Changed since it was first asked" + "amount: 240 → 150"
+    )
+    tab.press("Approve")
+    tab.sees("Cleared to run")
+    shop.gate.work()
+    assert shop.refunds == [("ord_8", Decimal(150), "\nTwo\r\nlines,\ta tab", 1)]
+
+
+@on_both
+def test_cancelling_resolving_and_undoing(tab, shop):
+    held, unknown, tagged = shop.held(), shop.unknown(), shop.call("add_tag", tag="vip")
+    tab.open("/")
+    countdown = tab.page.locator("[data-left]")
+    expect(countdown).not_to_have_text(countdown.inner_text())
+    tab.press("Cancel it")
+    tab.sees("Cancelled")
+
+    tab.open(f"/actions/{unknown.id}")
+    tab.press("It did not happen")
+    tab.sees("Failed")
+
+    tab.open("/history")
+    tab.check()
+    tab.page.get_by_label("Search").fill("VIP")
+    tab.press("Find")
+    expect(tab.page.get_by_role("listitem")).to_have_count(1)
+    tab.press("Undo")
+    tab.press("Undo it")
+    tab.sees("Undoing")
+    assert [shop.status(each) for each in (held, unknown, tagged)] == ["cancelled", "failed", "undone"]
+    assert (shop.mail, shop.tags) == ([], set())
+
+
+@on_both
+def test_the_customer_confirms_without_signing_in(tab, shop):
+    asked = shop.confirming()
+    tab.page.context.clear_cookies()
+    tab.open(shop.link("confirm", asked))
+    tab.check()
+    tab.press("Confirm")
+    tab.sees("Thank you")
+    assert shop.status(asked) == "done"
+
+
+@on_both
+def test_stopping_takes_two_presses(tab, shop):
+    tab.open(f"/actions/{shop.plan().id}")
+    tab.page.keyboard.press("End")
+    expect(tab.button("Stop")).to_be_in_viewport(ratio=1)
+    tab.press("Stop")
+    tab.press("Stop now")
+    tab.sees("Stopped: everything")
+    assert shop.call("add_tag", tag="vip").code == "stopped"
+    tab.check()
+    tab.press("Resume")
+    tab.sees("Nothing is stopped")
+    assert shop.call("add_tag", tag="vip").status == "done"
+
+
+def test_a_stop_halts_two_busy_agents(tab, store):
+    command = [sys.executable, Path(__file__).with_name("busy_agent.py"), store]
+    tab.open("/")
+    agents = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    try:
+        assert [agent.stdout.readline() for agent in agents] == ["busy\n"] * 2
+        tab.press("Stop")
+        assert [agent.poll() for agent in agents] == [None, None]
+        pressed = time.time()
+        tab.press("Stop now")
+        endings = [agent.communicate(timeout=60)[0].split() for agent in agents]
+    finally:
+        for agent in agents:
+            agent.kill()
+    assert [code for code, *_ in endings] == ["stopped"] * 2
+    print(f"both refused {max(float(ending[1]) for ending in endings) - pressed:.3f} s after the press")
+
+
+def test_dark_mode_and_the_keyboard(tab, shop, maria):
+    asked, plan = shop.asking(), shop.plan()
+    shop.held(), shop.unknown(), maria.stop(tool="add_tag")
+    tab.page.emulate_media(color_scheme="dark")
+    for path in (f"/actions/{plan.id}", f"/run?id={plan.run_id}&gate=desk&tenant=acme", "/"):
+        tab.open(path)
+        tab.check()
+    for key in ("j", "j", "k", "Enter"):
+        tab.page.keyboard.press(key)
+    tab.page.wait_for_url(f"**/{asked.id}")
+    for _ in range(15):
+        tab.page.keyboard.press("Tab")
+        if tab.page.locator(":focus").inner_text() == "Approve":
+            break
+    tab.page.keyboard.press("Enter")
+    tab.sees("Cleared to run")
+
+
+def test_live_updates_leave_alone_what_a_person_is_using(tab, shop, maria):
+    shop.call("add_tag", tag="vip")
+    tab.open("/history")
+    tab.press("Undo")
+    reason = tab.page.get_by_role("form", name="Undo").get_by_label("Reason")
+    reason.fill("Half a thou")
+    asked = shop.asking()
+    maria.stop(tool="send_email")
+    tab.sees("Stopped: tool send_email")
+    expect(reason).to_have_value("Half a thou")
+    tab.page.keyboard.press("Escape")
+    tab.page.get_by_role("link", name="Refund Sam Carter").click()
+
+    expect(tab.button("Approve")).to_be_visible()
+    maria.reject(asked.id)
+    expect(tab.page.locator("#stale")).to_be_visible()
+    tab.page.get_by_role("button", name="Approve").click()
+    expect(tab.page.get_by_role("alert")).to_contain_text("it is rejected")
+
+
+def test_markup_and_hidden_characters_stay_text(tab, shop):
+    text = '"></textarea><img src=x onerror=alert(1)><b>\u202e'
+    asked = shop.asking(text, note=f"{text}\n{text}")
+    for path in ("/", "/history", f"/run?id={asked.run_id}&gate=desk&tenant=acme", f"/actions/{asked.id}"):
+        tab.open(path)
+        tab.sees(text.replace("\u202e", "<U+202E>"))
+        expect(tab.page.locator("main img, main b")).to_have_count(0)
+        assert "\u202e" not in tab.page.content()
