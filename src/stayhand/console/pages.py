@@ -1,6 +1,6 @@
 """The pages that list actions: the queue, the history and a run's timeline."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Form, Request, Response
 
@@ -52,7 +52,7 @@ def history(request: Request, person: SignedIn, q: str = "", status: str = "", b
     found = person.actions(text=q.strip() or None, status=statuses, before=before or None, limit=PAGE_SIZE + 1)
     cards = found[:PAGE_SIZE]
     older = cards[-1].id if len(found) > PAGE_SIZE else None
-    filters = {"q": q, "wanted": status, "before": before}
+    filters: dict[str, Any] = {"q": q, "wanted": status, "before": before}
     return render(request, "history.html", person=person, cards=cards, older=older, statuses=STATUSES, **filters)
 
 

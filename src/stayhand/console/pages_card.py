@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 
-from stayhand.console.access import SignedIn, redirect
-from stayhand.console.rendering import is_refresh, render
+from stayhand.console.access import SignedIn
+from stayhand.console.rendering import is_refresh, redirect, render
 from stayhand.model.errors import BadInput, Error, LedgerUnavailable, NotFound
 from stayhand.model.money import exact_amount
 from stayhand.model.status import IN_DOUBT

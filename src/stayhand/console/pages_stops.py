@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from stayhand.console.access import SignedIn, redirect
-from stayhand.console.rendering import is_refresh, render
+from stayhand.console.access import SignedIn
+from stayhand.console.rendering import is_refresh, redirect, render
 from stayhand.model.status import ACTIVE
 from stayhand.oversight.stopping import Due
 

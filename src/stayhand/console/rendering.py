@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -38,7 +38,7 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
     """With a `person`, the page has the navigation and the stop button."""
     common = {
         "request": request,
-        "root": request.scope.get("root_path", ""),
+        "root": _root(request),
         "csrf": getattr(request.state, "csrf", ""),
         "person": getattr(request.state, "person", None),
     }
@@ -48,3 +48,11 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
 def is_refresh(request: Request) -> bool:
     """The page's script asked for it, so nobody has opened anything."""
     return "x-live" in request.headers
+
+
+def redirect(request: Request, path: str) -> RedirectResponse:
+    return RedirectResponse(_root(request) + path, 303)
+
+
+def _root(request: Request) -> str:
+    return str(request.scope.get("root_path", "")).rstrip("/")
