@@ -1,5 +1,6 @@
 """CEL expressions: compiled once, and given only the data that they name."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -22,13 +23,13 @@ FIELDS = {
     ).split(),
 }
 
-_OUR_FUNCTIONS: dict[str, Callable[..., Any]] = {"hosts": hosts, "lower": str.lower, "sum": sum}
+_OUR_FUNCTIONS: dict[str, Callable[..., Any]] = {"hosts": hosts, "lower": str.lower, "sum": sum, "json": json.loads}
 _CEL_NAMES = (  # noqa: SIM905
     "size contains startsWith endsWith matches string int uint double bool bytes dyn type timestamp duration "
     "getFullYear getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds "
     "getMilliseconds list map null_type"
 ).split()
-_PATH = re.compile(r"(?<![\w.])\.?(args|effect|facts|run)\b((?:\.[A-Za-z_]\w*\b(?!\s*\())*)")
+_PATH = re.compile(r"(?<![\w.])\.?(args|effect|facts|run|preview|result|now)\b((?:\.[A-Za-z_]\w*\b(?!\s*\())*)")
 _STRING = re.compile(r"""(?<![rR])"(?:[^"\\]|\\.)*"|(?<![rR])'(?:[^'\\]|\\.)*'""")
 _LOOP_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 
@@ -58,6 +59,18 @@ class Expression:
         depth = len(prefix)
         paths = _paths(_STRING.sub("", self.source))
         return [path[depth] for path in paths if path[:depth] == prefix and len(path) > depth]
+
+    def uses(self, variable: str) -> bool:
+        return variable in self._program.variables() and variable not in _LOOP_NAME.findall(self.source)
+
+    def unless_absent(self, context: Any, arguments: Mapping[str, Any], instead: Any = None) -> Any:
+        """Its value, or `instead` if it needs an argument that the call left out."""
+        try:
+            return self.evaluate(context)
+        except MissingValue as missing:
+            if missing.name in self.names("args") and missing.name not in arguments:
+                return instead
+            raise
 
     def evaluate(self, context: Any) -> Any:
         try:

@@ -29,7 +29,10 @@ def compile_policy(source: Source) -> Policy:
     document = validated(Document, source)
     if problems := list(_problems(document)):
         raise source.error(problems)
-    return Policy(document, source.data)
+    policy = Policy(document, source.data)
+    if problems := list(_declared_problems(policy)):
+        raise source.error(problems)
+    return policy
 
 
 @lru_cache(maxsize=32)
@@ -51,6 +54,31 @@ def _problems(document: Document) -> Iterator[Problem]:
         yield from _tier_problems(document, rules, ("tools", name, "tiers"))
         if rules.effect and rules.effect.amount and not (rules.effect.currency or document.currency):
             yield ("tools", name, "effect", "amount"), _NEEDS_CURRENCY
+
+
+def _declared_problems(policy: Policy) -> Iterator[Problem]:
+    for name, rule in policy.rules.items():
+        given, place = rule.given, ("tools", name)
+        if given.preview and not _only_reads(policy.rule(given.preview.tool).given):
+            fix = f"if `{given.preview.tool}` changes nothing, list it with `kind: read`"
+            yield (*place, "preview", "tool"), f"a preview may call only a read; {fix}"
+        if given.undo and given.kind == "read":
+            yield (*place, "undo"), "a read has nothing to undo; remove this, or change the kind"
+        if given.undo_if and not given.undo:
+            yield (*place, "undo_if"), "there is no `undo` for this to guard; add one"
+        steps = [source for step in given.undo for source in (*step.args.values(), step.when) if source]
+        users = {
+            "effect": rule.mapper.expressions if rule.mapper else [],
+            "undo": [Expression(source) for source in steps],
+            "undo_if": [Expression(given.undo_if)] if given.undo_if else [],
+        }
+        for key, expressions in users.items():
+            if not given.preview and any(item.uses("preview") or item.uses("now") for item in expressions):
+                yield (*place, key), "this needs the tool's preview; add `preview: {tool: NAME, args: {...}}`"
+
+
+def _only_reads(rules: ToolRules) -> bool:
+    return rules.kind == "read" and not rules.public and all(tier.kind in (None, "read") for tier in rules.tiers)
 
 
 def _limit_problems(document: Document, limits: list[Limit], place: Place) -> Iterator[Problem]:

@@ -9,13 +9,15 @@ from stayhand.model.effect import Effect, distinct
 from stayhand.model.errors import PolicyError
 from stayhand.model.money import Money
 from stayhand.model.run import Run
-from stayhand.model.values import shown
-from stayhand.policy.expressions import Expression, Inputs, MissingValue
+from stayhand.model.values import pack, shown
+from stayhand.policy.expressions import Expression, Inputs
 from stayhand.policy.schema import EffectMapping
 
 _LISTS = ("targets", "recipients", "links")
 _SINGLES = ("tenant", "account", "count", "summary", "uncertain", "reason_code", "justification")
-_TABLES = ("affected", "facts")
+_TABLES = ("affected", "facts", "changes")
+PREVIEWED = "stayhand.preview"
+"""Where, in an effect's `restore`, the result of the policy's `preview:` call is kept."""
 
 
 class Mapper:
@@ -39,22 +41,21 @@ class Mapper:
 
     def extend(self, effect: Effect, arguments: dict[str, Any], run: Run) -> Effect:
         """Add to what the preview found, if there was one. Where both give a value, the preview's stands."""
-        context = self._inputs.context(run, args=arguments)
+        previewed = {}
+        if "preview" in self._inputs.paths and isinstance(effect.restore, dict) and PREVIEWED in effect.restore:
+            previewed["preview"] = pack(effect.restore[PREVIEWED])
+        context = self._inputs.context(run, args=arguments, **previewed)
 
         def value(expression: Expression) -> Any:
-            try:
-                return expression.evaluate(context)
-            except MissingValue as missing:
-                if missing.name in expression.names("args") and missing.name not in arguments:
-                    return None
-                raise
+            return expression.unless_absent(context, arguments)
 
         found: dict[str, Any] = {}
         for name, group in self._lists.items():
             found[name] = distinct([*getattr(effect, name), *flatten([value(item) for item in group])])
         for name, table in self._tables.items():
             mapped = {key: item for key, expression in table.items() if (item := value(expression)) is not None}
-            found[name] = mapped | dict(getattr(effect, name))
+            own = getattr(effect, name)
+            found[name] = mapped | dict(own or {}) if mapped and not isinstance(own, str) else own
         for name in _SINGLES:
             if name in self._singles and not getattr(effect, name):
                 found[name] = value(self._singles[name])

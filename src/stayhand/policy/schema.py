@@ -74,7 +74,10 @@ Amount = Annotated[Decimal, AfterValidator(exact_amount)]
 Percent = Annotated[Decimal, Field(ge=0, le=100), BeforeValidator(_percent), WithJsonSchema(_PERCENT)]
 Currency = Annotated[str, AfterValidator(currency_code)]
 Condition = Annotated[str, _CEL, _compiles("args", "effect", "facts", "run")]
-Mapped = Annotated[str, _CEL, _compiles("args", "run")]
+Mapped = Annotated[str, _CEL, _compiles("args", "run", "preview")]
+BeforeCall = Annotated[str, _CEL, _compiles("args", "run")]
+AfterCall = Annotated[str, _CEL, _compiles("args", "run", "preview", "result")]
+AtUndo = Annotated[str, _CEL, _compiles("args", "run", "preview", "result", "now")]
 MappedList = Annotated[list[Mapped], _many(str | bool)]
 
 
@@ -135,7 +138,7 @@ class Tier(_Part):
 
 
 class EffectMapping(_Part):
-    """The effect as CEL over args and run. Lists are flattened; absent and null arguments are skipped."""
+    """The effect as CEL over args, run and preview. Lists are flattened; absent and null arguments are skipped."""
 
     targets: MappedList = []
     recipients: MappedList = []
@@ -152,6 +155,26 @@ class EffectMapping(_Part):
     justification: Mapped | None = None
     affected: dict[str, Mapped] = {}
     facts: dict[str, Mapped] = {}
+    changes: dict[str, Mapped] = {}
+    """Each gives `[before, after]`. A call that waited is decided again if they differ."""
+
+
+class PreviewCall(_Part):
+    """A call to one of the MCP server's reads. Its result is `preview` in `effect`, `undo` and `undo_if`."""
+
+    tool: str
+    args: dict[str, BeforeCall] = {}
+
+
+class UndoCall(_Part):
+    """A call to one of the MCP server's tools, with arguments as CEL over args, run, preview and result."""
+
+    never_blank = ("when",)
+
+    tool: str
+    args: dict[str, AfterCall] = {}
+    when: AfterCall | None = None
+    """The call is left out unless this holds."""
 
 
 class Rollout(_Part):
@@ -178,11 +201,18 @@ class ReviewNotes(_Part):
 
 
 class ToolRules(_Part):
-    never_blank = ("tiers", "route")
+    never_blank = ("tiers", "route", "undo_if", "pinned")
 
     kind: Kind | None = None
     public: bool = False
     effect: EffectMapping | None = None
+    preview: PreviewCall | None = None
+    undo: Annotated[list[UndoCall], _many(UndoCall)] = []
+    """The calls that take it back, in order."""
+    undo_if: AtUndo | None = None
+    """The undo refuses unless this holds. `now` is the preview's call, made again."""
+    pinned: str | None = None
+    """The hash of the MCP tool's definition, from `stayhand init --from-mcp`. If that changes, its calls ask."""
     tiers: list[Tier] = []
     """The first match decides."""
     route: Route | None = None

@@ -55,18 +55,13 @@ class FileChanges:
         snapshots: Where | None = None,
         max_bytes: int = MOST_BYTES,
     ) -> None:
-        ledger = gate.ledger.driver.name
-        on_disk = [ledger, os.path.realpath(ledger)] if os.path.isabs(ledger) else []
-        usual = Path(f"{on_disk[1]}.snapshots") if on_disk else user_data_path("stayhand", False) / "snapshots"
-        (base,) = absolute_paths(snapshots or usual)
-        # A sweep knows only one gate's actions in one ledger, so no other may share its folder.
-        shelf = short_hash(gate.name, None if on_disk and not snapshots else on_disk[1:] or ledger)
-        self.snapshots = Snapshots(base / shelf)
-        ours = [name + ending for name in on_disk for ending in ("", "-wal", "-shm", "-journal")]
+        self.snapshots = Snapshots(shelf(gate, snapshots))
+        base, usual = self.snapshots.folder.parent, shelf(gate).parent
+        ours = [name + ending for name in _ledger_files(gate) for ending in ("", "-wal", "-shm", "-journal")]
         others = [path for path in (gate.policy_path, gate.settings_path, os.environ.get("STAYHAND_SETTINGS")) if path]
         self.bounds = Bounds(roots, [base, usual, *ours, *others, *absolute_paths(protect)])
         self._gate, self._max_bytes = gate, max_bytes
-        self._new_file_mode = 0o666 & ~_umask()
+        self._umask = _umask()
         gate.on_purge(self.sweep)
 
     def preview_write(self, path: Where, content: bytes) -> Effect:
@@ -80,6 +75,14 @@ class FileChanges:
             return texts.edited(self._content(before), old, new, replace_all)
 
         return self._preview_content("Edit", path, edit)
+
+    @unchanged_on_error()
+    def preview_folder(self, path: Where) -> Effect:
+        place = self.bounds.resolve(path, follow=True)
+        if os.path.lexists(place):
+            raise NotDone(f"{path} already exists")
+        after = {TOP: Entry("folder", 0o777 & ~self._umask)}
+        return self._effect(f"Create {self._named(place, after)}", [Change(place, {}, after)])
 
     @unchanged_on_error()
     def preview_delete(self, path: Where) -> Effect:
@@ -162,7 +165,7 @@ class FileChanges:
         content = make(before)
         if len(content) > self._max_bytes:
             raise NotDone(f"{path} would be too large for a snapshot: over {self._max_bytes:,} bytes")
-        mode, owner = (before[TOP].mode, before[TOP].owner) if before else (self._new_file_mode, None)
+        mode, owner = (before[TOP].mode, before[TOP].owner) if before else (0o666 & ~self._umask, None)
         after = Entry("file", mode, self.snapshots.keep(BytesIO(content)), size=len(content), owner=owner)
         summary = f"{verb if before else 'Create'} {self.bounds.label(place)}"
         return self._effect(summary, [Change(place, before, {TOP: after})])
@@ -259,6 +262,19 @@ class FileChanges:
         if not tree:
             raise NotDone(f"{path} does not exist")
         return tree
+
+
+def shelf(gate: Gate, snapshots: Where | None = None) -> Path:
+    """The folder of a gate's snapshots. A sweep knows only one gate's actions in one ledger, so none shares it."""
+    on_disk = _ledger_files(gate)
+    usual = Path(f"{on_disk[1]}.snapshots") if on_disk else user_data_path("stayhand", False) / "snapshots"
+    (base,) = absolute_paths(snapshots or usual)
+    return base / short_hash(gate.name, None if on_disk and not snapshots else on_disk[1:] or gate.ledger.driver.name)
+
+
+def _ledger_files(gate: Gate) -> list[str]:
+    ledger = gate.ledger.driver.name
+    return [ledger, os.path.realpath(ledger)] if os.path.isabs(ledger) else []
 
 
 def _kept(restore: dict[str, object]) -> _Kept:
