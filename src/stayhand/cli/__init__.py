@@ -20,6 +20,7 @@ _COMMANDS = {
     "deciding": ["approve", "reject", "edit", "cancel", "resolve"],
     "undoing": ["undo"],
     "stopping": ["stop", "resume"],
+    "drill": ["drill"],
     "running": ["worker", "purge", "erase"],
     "console": ["console"],
     "users": ["users"],

@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from stayhand.gate.activation import activate
 from stayhand.gate.core import Core
@@ -15,10 +16,17 @@ from stayhand.gate.worker import CONCURRENCY, Worker
 from stayhand.ledger import actions
 from stayhand.model.errors import LedgerUnavailable
 from stayhand.model.text import listed
+from stayhand.oversight.drill import Witness
+from stayhand.oversight.polling import Poller
 from stayhand.oversight.workers import live_workers, worker_command
 from stayhand.policy.rules import matches_any
 
+if TYPE_CHECKING:
+    from stayhand.notify import Notifier
+
 _EXIT_GRACE = 10.0
+_DELIVERY_GRACE = 5.0
+_WITNESS_EVERY = 0.2
 _log = logging.getLogger("stayhand")
 
 
@@ -44,16 +52,28 @@ class Lifecycle:
                 self._warn_about_policy()
             if worker:
                 self.worker.start(concurrency)
+                self._witness.start()
+                if self._notifier:
+                    self._notifier.start()
             if not self._started and self._threads:
                 core.keeper.start()
             self._started = True
+
+    def work(self, until: Callable[[], object]) -> int:
+        jobs = self.worker.work(until)
+        if self._notifier:
+            self._notifier.deliver(_DELIVERY_GRACE)
+        return jobs
 
     def stop(self, timeout: float | None) -> bool:
         with self._lock:
             started, self._started = self._started, True  # so that work in hand does not start it again
         finished = self.worker.stop(timeout)
+        self._witness.stop()
         if started:
             self._core.keeper.stop()
+            if self._notifier:  # or a short script's request would wait with nobody told
+                self._notifier.stop(_DELIVERY_GRACE if timeout is None else min(timeout, _DELIVERY_GRACE))
         self._started = False
         self._core.ledger.close()
         return finished
@@ -72,6 +92,9 @@ class Lifecycle:
         self._lock = threading.Lock()
         self._started = False
         self.worker: Worker = Worker(self._core)
+        core = self._core
+        self._witness = Poller("drill witness", Witness(core.ledger, core.name, core.holder).look, _WITNESS_EVERY)
+        self._notifier = _notifier_for(core) if self._threads else None
 
     def _warn_about_policy(self) -> None:
         core = self._core
@@ -101,6 +124,14 @@ class Lifecycle:
             lines.append(f"{len(found) - len(tied)} waiting, with no worker to carry them out. Run: {command}")
         for line in lines:
             print(f"stayhand: {line}", file=sys.stderr)
+
+
+def _notifier_for(core: Core) -> "Notifier | None":
+    if core.settings is None or not core.settings.sends_anything:
+        return None
+    from stayhand.notify import Notifier
+
+    return Notifier(core.ledger, core.settings, core.name)
 
 
 _all: "weakref.WeakSet[Lifecycle]" = weakref.WeakSet()

@@ -14,6 +14,20 @@ def unsealed(session: Session) -> tuple[int, int | None]:
     return count, oldest
 
 
+def last_event(session: Session) -> int:
+    return int(session.query("SELECT COALESCE(MAX(seq), 0) FROM {history}")[0][0])
+
+
+def actions_with(session: Session, event: str, after: int) -> list[str]:
+    sql = "SELECT action_id FROM {history} WHERE seq > ? AND event = ? AND action_id IS NOT NULL"
+    return [action_id for (action_id,) in session.query(sql, (after, event))]
+
+
+def signed_in(session: Session) -> set[str]:
+    """The workers that have not signed out, however long they have been silent."""
+    return {holder for (holder,) in session.query("SELECT holder FROM {workers}")}
+
+
 def names(session: Session, column: Literal["tool", "tenant"], gate: str | None) -> set[str]:
     """Every tool or tenant that the ledger has seen, on one gate or on any."""
     where, parameters = ("WHERE gate = ?", (gate,)) if gate else ("", ())

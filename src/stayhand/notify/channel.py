@@ -40,3 +40,8 @@ class Undelivered(Exception):
         super().__init__(message)
         self.retry_after = retry_after  # seconds, if the far side named a time
         self.final = final  # another try is pointless
+
+
+def unreachable(error: BaseException) -> Undelivered:
+    """By its type alone, since a library's message may quote the URL."""
+    return Undelivered(f"it could not be sent: {type(error).__name__}")

@@ -5,11 +5,25 @@ import unicodedata
 
 from stayhand.ledger import actions
 from stayhand.ledger.session import Session
-from stayhand.model.action import AFFECTED_PARTY, Action, Approval, Verdict
+from stayhand.model.action import AFFECTED_PARTY, Action, Approval, Call, Verdict
 from stayhand.model.decision import Way
+from stayhand.model.effect import addresses
+from stayhand.model.errors import BadInput
+from stayhand.model.text import MASK
 from stayhand.oversight.waiting import asking, cannot, cleared, drop
 
 MOST_WRONG_PHRASES = 5
+
+
+def address_of(call: Call) -> str | None:
+    """The one address that their links may go to."""
+    from stayhand.model.addresses import one_address  # the mail parser is slow to import
+
+    found = addresses(call.effect.contact)
+    try:
+        return one_address("contact", found[0]).addr_spec if len(found) == 1 and MASK not in found[0] else None
+    except BadInput:
+        return None
 
 
 def confirm(session: Session, action: Action, way: Way, opened_at: int | None = None) -> Action:

@@ -1,9 +1,10 @@
 """Whether a deployment is in order: its ledger, its workers, and what they have left undone."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from stayhand.ledger import health, holders, migrations, outbox, registry, switches
+from stayhand.ledger import deliveries, health, holders, migrations, outbox, registry, switches
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action
 from stayhand.model.errors import BadInput, LedgerUnavailable
@@ -36,7 +37,14 @@ def diagnose(operator: Operator) -> list[Finding]:
         pending = [card._action for card in operator.actions(status=OPEN | {"undo_failed"})]
         recent = [card._action for card in operator.actions(limit=_RECENT_ACTIONS)]
         findings += ledger.read(
-            lambda s: [*_workers(s, pending), *_actions(s, pending), *_stops(s), *_pages(s), *_history(s)]
+            lambda s: [
+                *_workers(s, pending),
+                *_actions(s, pending),
+                *_stops(s),
+                *_pages(s),
+                *_messages(s),
+                *_history(s),
+            ]
         )
     except LedgerUnavailable as error:
         return [Finding("ledger", "problem", str(error)), *_settings([])]
@@ -128,6 +136,36 @@ def _pages(session: Session) -> Iterator[Finding]:
         yield Finding("pages", "warning", f"and {len(pages) - _RECENT_PAGES:,} more in the last day")
     if not pages:
         yield Finding("pages", "ok", "none in the last day")
+
+
+def _messages(session: Session) -> Iterator[Finding]:
+    now, queued = session.now, deliveries.queued(session)
+    troubles: list[tuple[Literal["warning", "problem"], str, list[deliveries.Delivery]]] = [
+        ("problem", "being tried again", [d for d in queued if d.error]),
+        ("problem", "due, and not being sent", [d for d in queued if not d.error and now - d.due_at > STUCK_AFTER]),
+        ("warning", "given up in the last day", deliveries.given_up(session, now - DAY)),
+    ]
+    places = _places_in_settings() if any(found for _, _, found in troubles) else {}
+    for level, state, found in troubles:
+        for destination, count in Counter(delivery.destination for delivery in found).items():
+            error = next(d.error for d in reversed(found) if d.destination == destination)
+            why = error or "it needs a worker or console whose settings name it"
+            yield Finding("messages", level, f"{count:,} to {destination}{places.get(destination, '')} {state}: {why}")
+    if not any(found for _, _, found in troubles):
+        yield Finding("messages", "ok", f"{len(queued):,} on their way; none has failed in the last day")
+
+
+def _places_in_settings() -> dict[str, str]:
+    """A URL is known by its hash, so say which entry it is."""
+    from stayhand.settings import load_settings
+    from stayhand.settings.destinations import name_of
+
+    try:
+        notify = load_settings().notify
+    except BadInput:
+        return {}
+    entries = [(text, f" (notify.{event}[{n}])") for event, texts in notify for n, text in enumerate(texts)]
+    return {name_of(text): place for text, place in reversed(entries) if name_of(text) != text}
 
 
 def _history(session: Session) -> Iterator[Finding]:
