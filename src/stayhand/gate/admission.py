@@ -7,7 +7,7 @@ from stayhand.gate.cases import Case
 from stayhand.gate.core import Core
 from stayhand.gate.recording import draft, record, refuse, stopped
 from stayhand.gate.repeats import Earlier, Objection, Repeat, Turn, all_marks, in_run_marks, same_run
-from stayhand.ledger import actions, history, marks, switches
+from stayhand.ledger import actions, history, marks, meters, switches
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Call, new_id
 from stayhand.model.marks import Marks
@@ -37,14 +37,16 @@ class Manner:
 def admit(session: Session, core: Core, case: Case, manner: Manner) -> Admitted | None:
     """None if the call must wait its turn, and then preview again."""
     call, decision = case.call, case.ruling.decision
+    own, writes = Marks(call), case.resolved and decision.kind != "read"
+    drafts = writes and (manner.planning or case.ruling.drafts)
+    wanted = all_marks(own) + (own.drafted() if drafts else []) if writes else in_run_marks(own)
+    marks.expect(session, wanted)
+    meters.expect(session, (charge.meter for charge, _ in case.ruling.draws if charge.meter))
+
     stop, halt, policy_hash = switches.conditions(session, call.gate, call.tool, call.run)
     if stop or case.ruling.out_of_scope:
         decision = stopped(core, call, stop) if stop else decision
         return Admitted(refuse(session, call, decision, manner.action_id, blind=case.ruling.out_of_scope))
-
-    own, writes = Marks(call), case.resolved and decision.kind != "read"
-    drafts = writes and (manner.planning or case.ruling.drafts)
-    wanted = all_marks(own) + (own.drafted() if drafts else []) if writes else in_run_marks(own)
     if earlier := Earlier(session, own, wanted):
         found: Repeat | Objection | None
         found = earlier.repeat_in_run(resolved=case.resolved, deliberate=manner.deliberate)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from stayhand.ledger.session import Session, each
 
+_NEWEST = "SELECT e.value, (SELECT action_id FROM {marks} WHERE mark = e.value ORDER BY n DESC LIMIT 1) FROM {each} e"
+
 
 def add(session: Session, marks: Sequence[str], action_id: str) -> None:
     if marks:
@@ -30,11 +32,12 @@ def forget(session: Session, ids: Sequence[str]) -> None:
 def newest(session: Session, marks: Sequence[str]) -> dict[str, str]:
     if not marks:
         return {}
-    rows = session.query(
-        "SELECT e.value, (SELECT action_id FROM {marks} WHERE mark = e.value ORDER BY n DESC LIMIT 1) FROM {each} e",
-        (each(marks),),
-    )
-    return {mark: action_id for mark, action_id in rows if action_id is not None}
+    return {mark: action_id for mark, action_id in session.query(_NEWEST, (each(marks),)) if action_id is not None}
+
+
+def expect(session: Session, marks: Sequence[str]) -> None:
+    if session.remote:
+        session.expect(_NEWEST, (each(marks),))
 
 
 def bearers(session: Session, mark: str) -> Iterator[str]:

@@ -11,21 +11,32 @@ from stayhand.ledger.session import ACROSS_TENANTS, Session, each
 from stayhand.model.action import Action
 from stayhand.model.money import EXACT
 from stayhand.model.shares import SPANS_TENANTS, Share, Usage, shares
+from stayhand.model.status import RAN
 
 _UNUSED = Usage()
+_TOTALS = "SELECT m.meter, m.ran, m.waiting FROM {each} e JOIN {meters} m ON m.meter = e.value"
 
 
 def usage(session: Session, meters: Iterable[str]) -> dict[str, Usage]:
     """Totals that may still include charges that have left their window. See `sweep`."""
-    if unread := [meter for meter in meters if meter not in session.usage]:
-        if any(meter[0] == SPANS_TENANTS for meter in unread):
-            session.lock(ACROSS_TENANTS)
+    if unread := _unread(session, meters):
         session.usage.update(dict.fromkeys(unread, _UNUSED))
-        for meter, ran, waiting in session.query(
-            "SELECT m.meter, m.ran, m.waiting FROM {each} e JOIN {meters} m ON m.meter = e.value", (each(unread),)
-        ):
+        for meter, ran, waiting in session.query(_TOTALS, (each(unread),)):
             session.usage[meter] = Usage(Decimal(ran), Decimal(waiting))
     return session.usage
+
+
+def expect(session: Session, meters: Iterable[str]) -> None:
+    if session.remote and (unread := _unread(session, meters)):
+        session.expect(_TOTALS, (each(unread),))
+
+
+def _unread(session: Session, meters: Iterable[str]) -> list[str]:
+    """Takes the lock that reading them needs."""
+    unread = [meter for meter in meters if meter not in session.usage]
+    if any(meter[0] == SPANS_TENANTS for meter in unread):
+        session.lock(ACROSS_TENANTS)
+    return unread
 
 
 def sweep(session: Session, meters: Iterable[str]) -> None:
@@ -43,6 +54,8 @@ def sweep(session: Session, meters: Iterable[str]) -> None:
 
 
 def apply(session: Session, old: Action | None, new: Action) -> None:
+    if old and old.status in RAN and new.status in RAN and old.charges is new.charges and old.ran_at == new.ran_at:
+        return
     before, after = shares(old), shares(new)
     if before != after:
         move(session, new.id, before - after, after - before)

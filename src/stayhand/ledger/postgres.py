@@ -1,6 +1,6 @@
 """The PostgreSQL driver: many hosts, on the database's clock.
 
-Nothing outlives a transaction (no prepared statements, session locks or session settings), so a pooler in
+Behind a pooler nothing outlives a transaction (no prepared statements, session locks or session settings), so
 transaction mode is safe. Statements whose rows nobody reads travel with the next one that is read.
 """
 
@@ -37,35 +37,73 @@ _CONNECTION_DEFAULTS = {
     "application_name": "stayhand",
     "client_encoding": "UTF8",
 }
-_BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED",
-    f"SET LOCAL lock_timeout = '{PATIENCE:.0f}s'",
-    # A client that freezes mid-transaction must not keep its locks.
-    "SET LOCAL idle_in_transaction_session_timeout = '10s'",
-    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
+_SETTINGS = (
+    f"lock_timeout = '{PATIENCE:.0f}s'",
+    "idle_in_transaction_session_timeout = '10s'",  # a client that freezes must not keep its locks
 )
+_DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_POOLED = "; ".join([_BEGIN, *(f"SET LOCAL {setting}" for setting in _SETTINGS), _DURABLE.format("true")])
+_BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = on"
+# A plan that was made while a table was small must not scan it once it has grown.
+_SESSION = [
+    *(f"SET {setting}" for setting in (*_SETTINGS, "enable_seqscan = off", "jit = off")),
+    _DURABLE.format("false"),
+]
 _CLOCK = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-
-Connection = psycopg.Connection[Row]
 
 
 @lru_cache(maxsize=1024)
-def _sql(statement: str) -> str:
-    return expand(statement, _DIALECT).replace("%", "%%").replace("?", "%s")
+def _pieces(statement: str) -> list[bytes]:
+    """The text between its parameters."""
+    return expand(statement, _DIALECT).encode().split(b"?")
 
 
+@lru_cache(maxsize=1024)
 def _lock_number(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"stayhand {name}".encode(), digest_size=7).digest())
 
 
+class _Link:
+    """A connection. If it leads straight to the server, it keeps its settings and prepared statements."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        self.cursor = self.connection.cursor()
+        self.escape = psycopg.pq.Escaping(self.connection.pgconn).escape_literal
+        self.spoiled = self.direct = False
+        self.prepared: dict[str, bytes] = {}
+
+    def greet(self) -> None:
+        # A pooler makes up the process id that it gives its clients.
+        ((pid,),) = self.cursor.execute("SELECT pg_backend_pid()").fetchall()
+        self.direct = pid == self.connection.info.backend_pid
+        if self.direct:
+            self.cursor.execute("; ".join(_SESSION).encode())
+
+    def literal(self, value: str | int | None) -> bytes:
+        if isinstance(value, str):
+            if "\0" in value:
+                raise BadInput("PostgreSQL cannot hold text with a NUL character")
+            return self.escape(value.encode())
+        return b"NULL" if value is None else b"(%d)" % value
+
+
 class _Session(Session):
-    def __init__(self, connection: Connection, clock: Callable[[], int] | None, opening: list[str]) -> None:
+    remote = True
+
+    def __init__(self, link: _Link, clock: Callable[[], int] | None, *, prepare: bool) -> None:
         super().__init__()
-        self._cursor, self._clock = psycopg.ClientCursor(connection), clock
-        self._unsent = [*opening, _CLOCK]
+        self._link, self._clock, self._prepare = link, clock, prepare and link.direct
+        self._unsent: list[bytes] = []
+        self._preparing: dict[str, bytes] = {}
+        self._coming: dict[tuple[Any, ...], int] = {}  # expected queries, by their place in `_unsent`
+        self._answers: dict[tuple[Any, ...], list[Row]] = {}
         self._now: int | None = None
-        self._clock_index = len(opening)
         self._locks: set[str] = set()
+
+    def begin(self, opening: str | None) -> None:
+        self._unsent += [] if opening is None else [part.encode() for part in opening.split("; ")]
 
     @property
     def now(self) -> int:
@@ -74,31 +112,74 @@ class _Session(Session):
         assert self._now is not None
         return self._now
 
+    def read_clock(self) -> None:
+        self._clock_at = self._add(_CLOCK, ())
+
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        self.write(sql, parameters)
+        if (answer := self._answers.pop((sql, *parameters), None)) is not None:
+            return answer
+        if not sql.startswith("SELECT"):
+            self._forget_answers()
+        place = self._add(sql, parameters)
         self.send()
-        return self._cursor.fetchall() if self._cursor.description else []
+        cursor = self._link.cursor.set_result(place)
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+    def expect(self, sql: str, parameters: Sequence[Any]) -> None:
+        self._coming[sql, *parameters] = self._add(sql, parameters)
 
     def write_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        self._unsent += [self._cursor.mogrify(_sql(sql), row) for row in rows]
+        for row in rows:
+            self._forget_answers()
+            self._add(sql, row)
 
-    def lock(self, name: str) -> None:
+    def lock(self, name: str, mode: str = "") -> None:
         if name not in self._locks:
             self._locks.add(name)
-            self._unsent.append(f"SELECT pg_advisory_xact_lock({_lock_number(name)})")
+            self.write(f"SELECT pg_advisory_xact_lock{mode}(?::bigint)", (_lock_number(name),))
 
     def has_table(self, name: str) -> bool:
         # Not `to_regclass`, whose cache can miss a table made while this transaction waited for its lock.
         found = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
-        return bool(self.query(found, (_sql(f"{{{name}}}"),)))
+        return bool(self.query(found, (expand(f"{{{name}}}", _DIALECT),)))
 
-    def send(self, *last: str) -> None:
-        statements, self._unsent = [*self._unsent, *last], []
-        self._cursor.execute(";\n".join(statements).encode())
+    def send(self, *last: bytes) -> None:
+        cursor, statements, self._unsent = self._link.cursor, [*self._unsent, *last], []
+        try:
+            cursor.execute(b";\n".join(statements))
+        except BaseException:
+            self._link.spoiled = True  # there is no telling which statements it has prepared
+            raise
+        self._link.prepared |= self._preparing
         if self._now is None:
-            ((on_server,),) = self._cursor.set_result(self._clock_index).fetchall()
+            ((on_server,),) = cursor.set_result(self._clock_at).fetchall()
             self._now = self._clock() if self._clock else on_server
-        self._cursor.set_result(-1)
+        self._answers |= {query: cursor.set_result(place).fetchall() for query, place in self._coming.items()}
+        self._preparing, self._coming = {}, {}
+
+    def _add(self, sql: str, parameters: Sequence[Any]) -> int:
+        """Gives the statement's place among those to be sent."""
+        values = [self._link.literal(value) for value in parameters]
+        if self._prepare and sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE")):
+            name = self._link.prepared.get(sql) or self._preparing.get(sql) or self._name(sql)
+            self._unsent.append(b"EXECUTE %b(%b)" % (name, b",".join(values)) if values else b"EXECUTE " + name)
+        else:
+            self._unsent.append(_filled(sql, values))
+        return len(self._unsent) - 1
+
+    def _name(self, sql: str) -> bytes:
+        name = self._preparing[sql] = b"s%d" % (len(self._link.prepared) + len(self._preparing))
+        numbered = [b"$%d" % number for number in range(1, len(_pieces(sql)))]
+        self._unsent.append(b"PREPARE %b AS %b" % (name, _filled(sql, numbered)))
+        return name
+
+    def _forget_answers(self) -> None:
+        self._coming.clear()
+        self._answers.clear()
+
+
+def _filled(sql: str, values: list[bytes]) -> bytes:
+    return b"".join(piece + value for piece, value in zip(_pieces(sql), [*values, b""], strict=True))
 
 
 class PostgreSQL(Driver):
@@ -113,31 +194,36 @@ class PostgreSQL(Driver):
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self._clock = clock
-        self._inherited: list[list[Connection]] = []
+        self._inherited: list[list[_Link]] = []
         self._start_pool()
 
     @contextmanager
     def writing(self, lock: str | None) -> Iterator[Session]:
-        mode = "" if lock == EVERYTHING else "_shared"
-        opening = [*_BEGIN, f"SELECT pg_advisory_xact_lock{mode}({_lock_number(EVERYTHING)})"]
-        if lock not in (None, EVERYTHING):
-            opening.append(f"SELECT pg_advisory_xact_lock({_lock_number(str(lock))})")
-        with self._session(opening) as session:
+        with self._session(prepare=True) as (link, session):
+            session.begin(_BEGIN if link.direct else _BEGIN_POOLED)
+            session.lock(EVERYTHING, "" if lock == EVERYTHING else "_shared")
+            session.lock(lock or EVERYTHING)
+            session.read_clock()
             yield session
             session.now  # noqa: B018 (a dead connection shows here, where trying again is still safe)
             try:
-                session.send("COMMIT")
+                session.send(b"COMMIT")
             except ReadOnlySqlTransaction:
                 raise
             except psycopg.Error as error:
                 # An error from a server that is still there means that it rolled back.
-                in_doubt = session._cursor.connection.closed or error.sqlstate is None
+                in_doubt = link.connection.closed or error.sqlstate is None
                 raise self._unavailable(error, in_doubt) from error
 
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Session]:
-        with self._session(["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"] if snapshot else []) as session:
+        with self._session(prepare=not snapshot) as (_, session):
+            session.begin(_BEGIN_SNAPSHOT if snapshot else None)
+            session.read_clock()
             yield session
+
+    def queue_for(self, lock: str | None) -> str | None:
+        return lock
 
     def scrub(self) -> None:
         """Autovacuum reclaims old row versions in its own time."""
@@ -151,45 +237,46 @@ class PostgreSQL(Driver):
     def close(self) -> None:
         while self._pid == os.getpid() and self._idle:
             with suppress(IndexError):
-                self._idle.pop().close()
+                self._idle.pop().connection.close()
 
     def _start_pool(self) -> None:
         self._pid, self._places = os.getpid(), threading.BoundedSemaphore(MAX_CONNECTIONS)
-        self._idle: list[Connection] = []
+        self._idle: list[_Link] = []
 
     @contextmanager
-    def _session(self, opening: list[str]) -> Iterator[_Session]:
+    def _session(self, *, prepare: bool) -> Iterator[tuple[_Link, _Session]]:
         if self._pid != os.getpid():
             self._inherited.append(self._idle)  # a forked child must neither use nor close these
             self._start_pool()
-        places, connection, reused = self._places, None, False
+        places, link, reused = self._places, None, False
         if not places.acquire(timeout=PATIENCE):
             raise LedgerUnavailable(f"the ledger at {self.name} stayed busy for {PATIENCE:.0f} s")
         try:
             with suppress(IndexError):
-                connection, reused = self._idle.pop(), True
-            if connection is None:
-                connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
-            yield _Session(connection, self._clock, opening)
+                link, reused = self._idle.pop(), True
+            if link is None:
+                link = _Link(self._options)
+                link.greet()
+            yield link, _Session(link, self._clock, prepare=prepare)
         except psycopg.Error as error:
-            if connection is not None and (connection.closed or isinstance(error, ReadOnlySqlTransaction)):
+            if link is not None and (link.connection.closed or isinstance(error, ReadOnlySqlTransaction)):
                 # The server has restarted or failed over, so the other idle connections are no use either.
-                connection.close()
                 self.close()
                 if reused:
                     raise Retry from error
             raise self._unavailable(error) from error
         finally:
-            if connection is not None:
-                self._give_back(connection)
+            if link is not None:
+                self._give_back(link)
             places.release()
 
-    def _give_back(self, connection: Connection) -> None:
-        try:
-            connection.rollback()
-            self._idle.append(connection)
-        except psycopg.Error:
-            connection.close()
+    def _give_back(self, link: _Link) -> None:
+        with suppress(psycopg.Error):
+            if not link.spoiled:
+                if link.connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+                    link.connection.rollback()
+                return self._idle.append(link)
+        return link.connection.close()
 
     def _unavailable(self, error: Exception, in_doubt: bool = False) -> LedgerUnavailable:
         problem = str(error).strip().partition("\n")[0]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from stayhand.model.action import short_hash
+from stayhand.model.action import index_key
 from stayhand.model.shares import Usage
 from stayhand.model.values import encode
 
@@ -23,7 +23,7 @@ PATIENCE = 15.0
 
 def tenant_lock(gate: str, tenant: str) -> str:
     """Admissions and transitions within one tenant take turns. Different tenants do not contend."""
-    return short_hash(gate, tenant)
+    return index_key(gate, tenant)
 
 
 class Retry(Exception):
@@ -40,6 +40,9 @@ class Session(ABC):
     Statements use `?` for parameters, `{name}` for a table, and `{each}` for a table whose `value` column
     holds the items of one parameter made by `each()`.
     """
+
+    remote = False
+    """Whether each query is a round trip."""
 
     def __init__(self) -> None:
         self.usage: dict[str, Usage] = {}  # meters read or written so far
@@ -60,6 +63,9 @@ class Session(ABC):
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.write_many(sql, [parameters])
 
+    def expect(self, sql: str, parameters: Sequence[Any]) -> None:  # noqa: B027
+        """A hint that this query is coming, so that a driver can send it along with an earlier one."""
+
     @abstractmethod
     def lock(self, name: str) -> None: ...
 
@@ -75,6 +81,10 @@ class Driver(ABC):
     @abstractmethod
     def writing(self, lock: str | None) -> AbstractContextManager[Session]:
         """Commits durably on success. Raises `LedgerUnavailable` for any fault of the database."""
+
+    @abstractmethod
+    def queue_for(self, lock: str | None) -> str | None:
+        """Transactions with the same answer cannot overlap, and so may as well be one. None if it waits for nobody."""
 
     @abstractmethod
     def reading(self, *, snapshot: bool = False) -> AbstractContextManager[Session]: ...

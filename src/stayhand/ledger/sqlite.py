@@ -130,6 +130,9 @@ class SQLite(Driver):
                 line.connection.execute("ROLLBACK")
             line.release()
 
+    def queue_for(self, lock: str | None) -> str | None:
+        return "the writer"
+
     def scrub(self) -> None:
         with self.reading() as session:
             ((busy, _, _),) = session.query("PRAGMA wal_checkpoint(TRUNCATE)")

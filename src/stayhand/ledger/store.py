@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from stayhand.ledger import migrations
+from stayhand.ledger.commits import SharedCommits
 from stayhand.ledger.session import EVERYTHING, Driver, Retry, Session
 from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.instants import Clock, to_instant
@@ -39,11 +40,26 @@ class Ledger:
         self.clock = (lambda: to_instant(clock())) if clock else None
         self.driver = _driver(self.location, self.clock)
         self._ready = False
+        self._shared, self._pid = SharedCommits(self._transact), os.getpid()
 
     def transact(self, lock: str | None, work: Callable[[Session], T]) -> T:
-        """Run `work` in one durable transaction. It may be run again, so it must change nothing else."""
+        """Run `work` in a durable transaction. It may be run again, or on another thread, so it must change nothing else."""
         self._prepare()
-        return self._transact(lock, work)
+        if self._pid != os.getpid():  # the threads that were queueing are the parent's
+            self._shared, self._pid = SharedCommits(self._transact), os.getpid()
+
+        def reporting(session: Session) -> tuple[T, list[Callable[[], None]]]:
+            session.after_commit = []  # its own, though it may share the session
+            return work(session), session.after_commit
+
+        try:
+            queue = self.driver.queue_for(lock)
+            result, reports = self._shared.run(queue, lock, reporting) if queue else self._transact(lock, reporting)
+        except Rollback as rollback:
+            return rollback.value  # type: ignore[return-value]
+        for report in reports:
+            report()
+        return result
 
     def read(self, work: Callable[[Session], T], *, snapshot: bool = False) -> T:
         self._prepare()
@@ -62,14 +78,9 @@ class Ledger:
         for _ in range(_MOST_TRIES):
             try:
                 with self.driver.writing(lock) as session:
-                    result = work(session)
+                    return work(session)
             except Retry:
                 continue
-            except Rollback as rollback:
-                return rollback.value  # type: ignore[return-value]
-            for report in session.after_commit:
-                report()
-            return result
         raise self._unsteady()
 
     def _read(self, work: Callable[[Session], T], snapshot: bool = False) -> T:

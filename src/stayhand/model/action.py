@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -239,3 +240,7 @@ def digest_of(text: bytes) -> str:
 def short_hash(*parts: object) -> str:
     """A key for an index, which holds none of its parts."""
     return hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
+
+
+index_key = lru_cache(maxsize=2048)(short_hash)
+"""`short_hash` of text, remembered: a run asks for the same few again and again."""

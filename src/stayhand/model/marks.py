@@ -7,7 +7,7 @@ about history is then one index probe for the newest bearer of a mark, however l
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from stayhand.model.action import Action, Call, short_hash
+from stayhand.model.action import Action, Call, index_key
 from stayhand.model.effect import addresses
 from stayhand.model.money import digits
 from stayhand.model.status import STANDING, WAITING
@@ -21,19 +21,19 @@ class Marks:
         self.call = call
         run = call.run
         self._space = (call.gate, run.tenant)
-        self.in_run = f"{call.fingerprint}r{short_hash(run.id, run.account)}"
-        self._targets = [short_hash(call.gate, run.tenant, target) for target in call.effect.targets]
+        self.in_run = f"{call.fingerprint}r{index_key(run.id, run.account)}"
+        self._targets = [index_key(call.gate, run.tenant, target) for target in call.effect.targets]
         self._recipients = sorted([recipient.lower() for recipient in call.effect.recipients])
 
     def call_id(self) -> list[str]:
-        return [f"{self.in_run}{short_hash(self.call.call_id)}"] if self.call.call_id else []
+        return [f"{self.in_run}{index_key(self.call.call_id)}"] if self.call.call_id else []
 
     def same_in_run(self) -> list[str]:
         return [self.in_run]
 
     @cached_property
     def _resolved(self) -> str:
-        return self.call.fingerprint + short_hash(self.call.owner, sorted(self._targets), self._recipients)
+        return self.call.fingerprint + index_key(self.call.owner, *sorted(self._targets), None, *self._recipients)
 
     def same(self) -> list[str]:
         return [f"{self._resolved}d"]
@@ -42,16 +42,16 @@ class Marks:
         return [f"{self._resolved}w"]
 
     def same_but_for_secrets(self) -> list[str]:
-        return [short_hash(self.call.blind_fingerprint, self.call.owner)] if self.call.blind_fingerprint else []
+        return [index_key(self.call.blind_fingerprint, self.call.owner)] if self.call.blind_fingerprint else []
 
     def operation(self) -> list[str]:
-        return [short_hash(self.call.operation, self.call.owner)] if self.call.operation else []
+        return [index_key(self.call.operation, self.call.owner)] if self.call.operation else []
 
     def wrote(self) -> list[str]:
         return self._targets
 
     def wrote_for_owner(self) -> list[str]:
-        return [short_hash("owner", self._space, self.call.owner)]
+        return [index_key("owner", self._space, self.call.owner)]
 
     def reworked(self) -> list[str]:
         return [f"{target}u" for target in self._targets]
@@ -88,22 +88,22 @@ class Marks:
         return [self.contact(address) for address in given.union(_addresses_in(after))]
 
     def contact(self, address: str) -> str:
-        return short_hash("contact", self.call.run.tenant, address.lower())
+        return index_key("contact", self.call.run.tenant, address.lower())
 
     def introduced(self, strangers: Iterable[str]) -> list[str]:
-        return [short_hash("met", self._space, self.call.run.id, name.lower()) for name in strangers]
+        return [index_key("met", self._space, self.call.run.id, name.lower()) for name in strangers]
 
     def _per_target(self, family: str, scope: object) -> list[str]:
-        suffix = family + short_hash(scope) if self._targets else ""
+        suffix = family + index_key(scope) if self._targets else ""
         return [target + suffix for target in self._targets]
 
     def _per_recipient(self, family: str, scope: object) -> list[str]:
-        return [short_hash(family, self._space, scope, recipient) for recipient in self._recipients]
+        return [index_key(family, self._space, scope, recipient) for recipient in self._recipients]
 
     def _near(self, family: str, scope: object) -> list[str]:
         """The same target or recipient; naming neither, the same tool and run."""
         named = self._per_target(family, scope) + self._per_recipient(family, scope)
-        return named or [short_hash(family, self._space, self.call.tool, self.call.run.id)]
+        return named or [index_key(family, self._space, self.call.tool, self.call.run.id)]
 
 
 def _addresses_in(packed: object) -> list[str]:
@@ -140,7 +140,7 @@ def families(action: Action | None) -> set[Family]:
         borne |= {Marks.wrote, Marks.wrote_for_owner, Marks.contacts_set}
         if action.unanswered:
             borne.add(Marks.in_doubt)
-    if status == "running":
+    if status == "running" and not call.effect.targets:
         borne.add(Marks.in_flight)
     elif status in ("undone", "purged", "purging") or (status == "undoing" and action.holder):
         borne.add(Marks.reworked)

@@ -2,7 +2,7 @@
 
 from decimal import ROUND_CEILING, Decimal
 
-from stayhand.model.action import Call, Charge, short_hash
+from stayhand.model.action import Call, Charge, index_key
 from stayhand.model.decision import Decision
 from stayhand.model.instants import DAY
 from stayhand.model.money import EXACT
@@ -25,7 +25,7 @@ def radius(budget: Budget, kind: Kind, reach: int, worth: Decimal | None) -> Dec
 
 
 def tenant_budget_prefix(budget: Budget, gate: str) -> str:
-    return short_hash("budget", gate, budget.within)
+    return index_key("budget", gate, budget.within)
 
 
 def budget_draws(budget: Budget, call: Call, points: Decimal) -> list[Draw]:
@@ -34,10 +34,10 @@ def budget_draws(budget: Budget, call: Call, points: Decimal) -> list[Draw]:
         return []
     run = call.run
     window = IMPLICIT_RUN_WINDOW if run.implicit else None
-    charge = Charge(short_hash("budget", call.gate, run.tenant, run.id), points, window, "unattended")
+    charge = Charge(index_key("budget", call.gate, run.tenant, run.id), points, window, "unattended")
     draws = [Draw(charge, Ceiling(budget.per_run, "approve", "budget", "the run's blast radius"))]
     if budget.per_tenant is not None:
-        meter = tenant_budget_prefix(budget, call.gate) + short_hash(run.tenant)
+        meter = tenant_budget_prefix(budget, call.gate) + index_key(run.tenant)
         ceiling = Ceiling(budget.per_tenant, "approve", "budget", "the tenant's blast radius")
         draws.append(Draw(Charge(meter, points, budget.within, "unattended"), ceiling))
     return draws
@@ -57,13 +57,13 @@ def daily_allowance(approvals: Approvals, group: str) -> int | None:
 def attention_draws(approvals: Approvals, call: Call, decision: Decision) -> list[Draw]:
     """What a request for approval draws on."""
     most, run = approvals.unanswered_per_run, call.run
-    charge = Charge(short_hash("asking", call.gate, run.tenant, run.id), _ONE, None, "asking")
+    charge = Charge(index_key("asking", call.gate, run.tenant, run.id), _ONE, None, "asking")
     full = f"this run already has {most} requests unanswered"
     draws = [Draw(charge, Ceiling(Decimal(most), "refuse", "approvers_overloaded", full))]
     # A request to one group also uses up the people who answer requests to anyone.
     for group in dict.fromkeys([*decision.needs, ANY_APPROVER]):
         if (allowance := daily_allowance(approvals, group)) is not None:
-            charge = Charge(SPANS_TENANTS + short_hash("asked", call.gate, group), _ONE, DAY, "asked")
+            charge = Charge(SPANS_TENANTS + index_key("asked", call.gate, group), _ONE, DAY, "asked")
             spent = f"the approvers' allowance of {allowance} requests a day is spent"
             draws.append(Draw(charge, Ceiling(Decimal(allowance), "refuse", "approvers_overloaded", spent)))
     return draws

@@ -5,7 +5,7 @@ from decimal import Decimal
 from itertools import product
 from typing import Literal, NamedTuple
 
-from stayhand.model.action import Call, Charge, short_hash
+from stayhand.model.action import Call, Charge, index_key
 from stayhand.model.decision import Decision
 from stayhand.model.errors import PolicyError
 from stayhand.model.instants import format_duration
@@ -53,7 +53,7 @@ class Meter:
         self.most = Decimal(getattr(limit, self.measure))
         unit = currency if self.measure == "worth" else self.measure
         # The ceiling is left out, so that raising or lowering it keeps the count.
-        self.identity = short_hash(rule, unit, self.per, limit.within, sorted(limit.kind))
+        self.identity = index_key(rule, unit, tuple(self.per), limit.within, tuple(sorted(limit.kind)))
         self._spans = "" if {"run", "tenant", "account", "target"} & set(self.per) else SPANS_TENANTS
         words = [f"{self.most:,f}", *(["/".join(limit.kind)] if limit.kind else []), str(unit)]
         if self.most == 1:
@@ -64,7 +64,7 @@ class Meter:
 
     def prefix(self, gate: str) -> str:
         """Starts the key of every count that this limit keeps."""
-        return self._spans + short_hash(gate, self.identity)
+        return self._spans + index_key(gate, self.identity)
 
     def counts(self, kind: str) -> bool:
         return kind in self.limit.kind if self.limit.kind else (kind != "read" or self.rule is not None)
@@ -80,7 +80,7 @@ class Meter:
             window = window or IMPLICIT_RUN_WINDOW
         prefix = self.prefix(call.gate)
         return [
-            Draw(Charge(prefix + short_hash(*scope), amount, window), self.ceiling)
+            Draw(Charge(prefix + index_key(*scope), amount, window), self.ceiling)
             for scope in product(*[self._scopes(call, dimension) for dimension in self.per])
         ]
 
