@@ -74,6 +74,7 @@ def on_same_store(command: str, store: str | None) -> str:
 
 def load_gate(path: str, store: str | None = None) -> "Gate":
     """Import MODULE:GATE from the working directory. `store` is the default of a gate that names none."""
+    from stayhand.gate.core import importing_only
     from stayhand.gate.gate import Gate
     from stayhand.ledger.store import Ledger
 
@@ -86,6 +87,7 @@ def load_gate(path: str, store: str | None = None) -> "Gate":
     if module_name.endswith(".py"):
         folder, module_name = Path(module_name).absolute().parent, Path(module_name).stem
     sys.path.insert(0, str(folder))
+    importing = importing_only.set(True)
     try:
         module = import_module(module_name)
     except Error:
@@ -94,6 +96,8 @@ def load_gate(path: str, store: str | None = None) -> "Gate":
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
         raise BadInput(f"cannot import {module_name}: {type(error).__name__}: {error}{where}") from None
+    finally:
+        importing_only.reset(importing)
     gate = getattr(module, variable, None)
     if not isinstance(gate, Gate):
         gates = [name for name, value in vars(module).items() if isinstance(value, Gate)]

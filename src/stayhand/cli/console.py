@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import typer
 
 from stayhand.cli.common import AsOption, StoreOption, checked_name, load_gate, open_operator
-from stayhand.cli.running import _ending_signals
+from stayhand.cli.running import ending_signals
 from stayhand.cli.users import SettingsOption
 from stayhand.model.errors import BadInput, Error
 from stayhand.model.text import visible
@@ -53,7 +53,7 @@ def console(
         operator = stack.enter_context(open_operator(None if path else store, name))
         gate = load_gate(path, store) if path else None
         ledger = gate.ledger if gate else operator.ledger
-        settings = load_settings(settings_file or (gate._core.settings if gate else None))
+        settings = load_settings(settings_file or (gate.settings if gate else None))
         has_team = bool(with_passwords(ledger) or settings.oidc)
         if not (has_team or is_loopback(host)):
             raise BadInput(
@@ -64,7 +64,7 @@ def console(
         app.root_path = urlsplit(settings.public_url or "").path
         listener = stack.enter_context(closing(_listen(host, port)))
         # Uvicorn raises the signal again once it has shut down. That must not end what the worker has in hand.
-        received = stack.enter_context(_ending_signals())
+        received = stack.enter_context(ending_signals())
         notifier = Notifier(ledger, settings)
         stack.callback(notifier.stop)
         notifier.start()

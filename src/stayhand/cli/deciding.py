@@ -3,7 +3,6 @@
 import time
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from stayhand.cli.common import ActionArgument, AsOption, JsonOption, StoreOption, open_operator, print_json
@@ -131,7 +130,8 @@ def report(operator: Operator, card: Card, verdict: str, store: str | None, as_j
 
 
 def _parse_changes(changes: list[str], before: dict[str, Any]) -> dict[str, Any]:
-    """A value keeps the type that it had, so `zip=01234` stays text and `count=3` a number."""
+    from stayhand.oversight.card import typed_argument
+
     parsed: dict[str, Any] = {}
     for change in changes:
         name, equals, text = change.partition("=")
@@ -139,11 +139,5 @@ def _parse_changes(changes: list[str], before: dict[str, Any]) -> dict[str, Any]
             raise BadInput(f"write each change as NAME=VALUE, as in amount=25, not {change!r:.60}")
         if name in parsed:
             raise BadInput(f"`{name}` is given twice")
-        try:
-            parsed[name] = text if isinstance(before.get(name), str) else msgspec.json.decode(text)
-        except (ValueError, RecursionError):
-            if before.get(name) is not None:
-                example = msgspec.json.encode(before[name]).decode()
-                raise BadInput(f"`{name}` is not text, so give it as JSON; it is now {example:.200}") from None
-            parsed[name] = text
+        parsed[name] = typed_argument(name, text, before.get(name))
     return parsed

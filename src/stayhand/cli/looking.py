@@ -17,7 +17,7 @@ from stayhand.cli.common import (
     open_operator,
     print_json,
 )
-from stayhand.cli.screen import print_advice, print_card, print_entry, print_switch, say, suggest, switch_data
+from stayhand.cli.screen import print_advice, print_card, print_entry, print_switch, say, suggest
 from stayhand.model.status import IN_DOUBT, WAITING
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ def list_actions(
         next_page = cards[-1].id if len(found) > limit else None
         if as_json:
             actions = [card.to_dict() for card in cards]
-            return print_json({"actions": actions, "switches": list(map(switch_data, switches)), "before": next_page})
+            return print_json(
+                {"actions": actions, "switches": [switch.to_dict() for switch in switches], "before": next_page}
+            )
         for switch in switches:
             print_switch(switch, store)
             say()

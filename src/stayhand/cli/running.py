@@ -44,7 +44,7 @@ def worker(
 ) -> None:
     """Release holds, and carry out approvals, edits and undos."""
     gate = load_gate(path, store)
-    with _ending_signals() as received:
+    with ending_signals() as received:
         try:
             gate.start(concurrency=concurrency)
             _log(f"working for {gate.name} ({listed(gate.declared) or 'no tools'}) on {gate.ledger.driver.name}")
@@ -60,7 +60,7 @@ def worker(
 
 
 @contextmanager
-def _ending_signals() -> Iterator[list[int]]:
+def ending_signals() -> Iterator[list[int]]:
     """The first is only noted, so that no tool is interrupted. The second ends the process."""
     received: list[int] = []
 
@@ -129,7 +129,7 @@ def erase(
     if as_json:
         return print_json({"erased": erased})
     say(f"Erased {len(erased):,} action{'s' * (len(erased) > 1)} of {whose}.", "bold")
-    return say("Backups and earlier exports still hold the data.")
+    return say("Backups and earlier exports still hold the data. So do file snapshots, until a later purge.")
 
 
 def _confirm_erasure(account: str, what: str) -> None:

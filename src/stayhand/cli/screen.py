@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from stayhand.cli.common import console, on_same_store
-from stayhand.model.instants import format_instant, to_datetime
+from stayhand.model.instants import format_instant
 from stayhand.model.status import ASKING, IN_DOUBT, WAITING
 from stayhand.model.switch import Switch
 from stayhand.model.text import shorten, visible
@@ -90,11 +90,6 @@ def print_switch(switch: Switch, store: str | None) -> None:
 def resume_command(switch: Switch) -> str:
     named = {"--gate": switch.gate, "--tool": switch.tool, "--tenant": switch.tenant, "--run": switch.run}
     return shlex.join(["resume", *(word for option, value in named.items() if value for word in (option, value))])
-
-
-def switch_data(switch: Switch) -> dict[str, Any]:
-    fields = ("kind", "gate", "tool", "tenant", "run", "reason", "by")
-    return {name: getattr(switch, name) for name in fields} | {"at": to_datetime(switch.at)}
 
 
 def _status_style(card: "Card") -> str:

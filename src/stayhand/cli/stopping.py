@@ -23,7 +23,6 @@ from stayhand.cli.screen import (
     resume_command,
     say,
     suggest,
-    switch_data,
     warn,
 )
 from stayhand.model.switch import Switch
@@ -94,7 +93,7 @@ def resume(
         )
         advice = next(filter(None, map(operator.advice, fell_due)), None)
     if as_json:
-        switches = {"lifted": list(map(switch_data, lifted)), "remaining": list(map(switch_data, remaining))}
+        switches = {"lifted": [s.to_dict() for s in lifted], "remaining": [s.to_dict() for s in remaining]}
         return print_json(switches | {"fell_due": [card.to_dict() for card in fell_due], "advice": advice})
     for switch in lifted:
         say(f"Lifted the {switch.kind} on {switch.reach}.", "bold")

@@ -45,8 +45,7 @@ def attempt(
 ) -> Steps[Outcome[Any]]:
     view = ActionView(action, lambda: request.values, ends_at(core, tool, frame))
     if phase is DO:
-        step = invoke(core, tool, frame, view, tool.parameters.call, request.values)
-        step.is_async = tool.is_async
+        step = invoke(core, tool, frame, view, tool.call, request.values)
     else:
         hook = tool.declared.undo if phase is UNDO else tool.declared.purge
         step = invoke(core, tool, frame, view, hook or _gone, view)
@@ -72,11 +71,11 @@ def attempt(
         core.keeper.release(action.id)
         raise
     except BaseException as error:
-        if _is_pause(error):
+        if is_pause(error):
             core.park(action, request.values)
         outcome = finish(None, error)
         cause = error.interruption if isinstance(error, StillRunning) else error
-        if cause is not None and (not isinstance(cause, Exception) or _is_pause(cause) or action.is_read):
+        if cause is not None and (not isinstance(cause, Exception) or is_pause(cause) or action.is_read):
             raise cause from cause.__cause__
         return outcome
     return finish(value, None)
@@ -205,7 +204,7 @@ def _ending(
         return _success(value, secrets) if phase is DO and not action.is_read else Ending("succeeded")
     if isinstance(error, Abandoned):
         return Ending("not started")
-    if _is_pause(error) and phase is DO and not action.plan:
+    if is_pause(error) and phase is DO and not action.plan:
         return Ending("paused")
     text = describe_error(error, secrets)
     if action.is_read or (isinstance(error, tool.fails_cleanly) and not isinstance(error, StillRunning)):
@@ -233,7 +232,7 @@ def _success(value: Any, secrets: Sequence[str]) -> Ending:
     return Ending("succeeded", "", {"result": cut, "result_hash": digest_of(encode(cut)), "result_cut": True})
 
 
-def _is_pause(error: BaseException) -> bool:
+def is_pause(error: BaseException) -> bool:
     return isinstance(error, Pause) or any(
         (kind.__module__.partition(".")[0], kind.__name__) in _PAUSES for kind in type(error).__mro__
     )

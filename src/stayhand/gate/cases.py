@@ -13,7 +13,7 @@ from stayhand.gate.contacts import reach_affected_party
 from stayhand.gate.context import ActionView, views
 from stayhand.gate.core import Core
 from stayhand.gate.runs import Frame, frames
-from stayhand.gate.steps import Invoke, Steps, StillRunning, is_async
+from stayhand.gate.steps import Invoke, Steps, StillRunning
 from stayhand.gate.tool import NO_EFFECT, Hook, Request, Tool
 from stayhand.ledger import marks
 from stayhand.model.action import Action, Call
@@ -61,7 +61,7 @@ def invoke(core: Core, tool: Tool, frame: Frame, view: ActionView, hook: Hook, *
     end = view._ends_at
     return Invoke(
         partial(hook, *args, **kwargs),
-        is_async(hook),
+        tool.awaits(hook),
         ((views, view), (frames, frame)),
         None if end is None else max(end - core.now(), 0) / SECOND,
         home=tool.home,
@@ -118,6 +118,9 @@ def rule(
             decision = decision.tightened("approve", "uncertain", why)
     if decision.code == "policy_error":
         _log.warning("stayhand: %s was refused: %s", case.call.tool, visible(decision.why[0]))
+    if meant := core.misspelt_rule(core.tools[case.call.tool]):
+        why = f"it has no rule, and the policy's rule `{meant}` matches no tool; if that is a typo, correct it"
+        decision = decision.tightened("approve", "unclassified", why, "")
     confirmed = earlier and earlier.confirmation and not earlier.call.effect.differences(case.call.effect)
     if (decision.confirm or decision.undo_link) and not decision.refused and not confirmed:
         decision = reach_affected_party(core, case.call, decision)

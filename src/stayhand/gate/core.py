@@ -5,6 +5,8 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from stayhand.gate.keeper import Keeper
@@ -22,10 +24,13 @@ from stayhand.model.status import OPEN, WAITING
 from stayhand.model.switch import Switch
 from stayhand.oversight.watching import Watch
 from stayhand.policy.loading import stored_policy
-from stayhand.policy.rules import Policy
+from stayhand.policy.rules import Policy, matches_any
 
 if TYPE_CHECKING:
     from stayhand.settings import Settings
+
+importing_only: ContextVar[bool] = ContextVar("stayhand is importing a gate", default=False)
+"""Set while a command imports MODULE:GATE, whose top-level calls must not be made again."""
 
 _STOPPED_HERE = Switch(kind="stop", reason="STAYHAND_STOP is set")
 
@@ -51,6 +56,7 @@ class Core:
         self.settled_callbacks: list[Callable[..., Any]] = []
         self.opened_a_run = False
         self._quiet_until = 0.0
+        self._misspelt: tuple[int, dict[str, str]] = (0, {})  # for this many tools
         self._policies = {policy.hash: policy}
         self.become_new_process()
 
@@ -89,9 +95,27 @@ class Core:
             self._policies[policy_hash] = stored_policy(registry.policy_content(session, policy_hash) or "{}")
         return self._policies[policy_hash]
 
+    def misspelt_rule(self, tool: Tool) -> str | None:
+        """A rule that matches no tool, and was probably meant for this one, which has none."""
+        if tool.rule.name is not None or not self.policy.rules:
+            return None
+        if self._misspelt[0] != len(self.tools):
+            names, found = list(self.tools), {}
+            for rule in self.policy.rules:
+                if not any(matches_any(name, [rule]) for name in names):
+                    found |= dict.fromkeys(get_close_matches(rule, names, 1, 0.85), rule)
+            self._misspelt = (len(names), found)
+        return self._misspelt[1].get(tool.name)
+
     def park(self, action: Action, values: Mapping[str, Any]) -> None:
-        """Objects that are already held stay: they are the ones that were decided on."""
-        self.parked.setdefault(action.id, {name: values[name] for name in action.call.objects if name in values})
+        """Objects that are already held stay: they are the ones that were decided on. A framework's context moves on."""
+        objects = {name: values[name] for name in action.call.objects if name in values}
+        held, tool = self.parked.setdefault(action.id, objects), self.tools.get(action.call.tool)
+        held |= {
+            name: objects[name]
+            for name in (getattr(tool.parameters, "contexts", ()) if tool else ())
+            if name in objects
+        }
 
     def waiting_here(self) -> list[str]:
         return [action_id for action_id, status in self._parked_statuses().items() if status in {*WAITING, "running"}]

@@ -89,6 +89,10 @@ class Gate:
         return self._core.tools
 
     @property
+    def settings(self) -> "Settings | None":
+        return self._core.settings
+
+    @property
     def reviewers(self) -> Mapping[str, Callable[..., Any]]:
         return self._core.reviewers
 
@@ -117,6 +121,10 @@ class Gate:
             return tool.guarded
 
         return register
+
+    def withdraw(self, name: str) -> None:
+        """Forget a tool, so that it can be declared again. Its waiting actions wait for that."""
+        self._core.tools.pop(name, None)
 
     def run(
         self,
@@ -170,7 +178,7 @@ class Gate:
         core, frame = self._core, frame_for(self._core)
         return [
             tool.guarded
-            for tool in core.tools.values()
+            for tool in list(core.tools.values())
             if frame is None or tool_refusal(core.policy, frame.open.run, tool.name) is None
         ]
 
@@ -231,7 +239,7 @@ class Gate:
     def work(self, *, until: Callable[[], object] = bool) -> int:
         """Do all that is due, once, or stop early when `until()` is true. Gives the number of jobs done."""
         self._core.start()
-        return self._life.worker.work(until)
+        return self._life.work(until)
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait for this process's waiting actions to end. False if some still wait after `timeout` seconds."""

@@ -13,7 +13,7 @@ from stayhand.gate.admission import Admitted, Manner, admit, answer_before_previ
 from stayhand.gate.attempts import attempt, never_started
 from stayhand.gate.cases import invoke, prepare, refusal, unrecorded_view
 from stayhand.gate.context import enclosing_ids
-from stayhand.gate.core import Core
+from stayhand.gate.core import Core, importing_only
 from stayhand.gate.recording import refuse, stopped
 from stayhand.gate.releasing import TURN_PATIENCE, is_due, release
 from stayhand.gate.repeats import Turn, in_run_marks, same_run
@@ -45,6 +45,10 @@ _READ = Decision(kind="read")
 def guarded_call(
     core: Core, tool: Tool, given: Given, *, call_id: str | None = None, dry_run: bool = False, deliberate: bool = False
 ) -> Steps[Outcome[Any]]:
+    if importing_only.get():
+        raise BadInput(
+            f'{tool.name} was called while its module was imported; put that under `if __name__ == "__main__":`'
+        )
     frame = frame_for(core)
     in_a_run = frame is not None
     frame = frame or Frame(core, IMPLICIT, False, None)
@@ -61,7 +65,7 @@ def guarded_call(
             secrets = {name: pack_result(named[name], ()) for name in tool.secret if name in named}
             why = masked(storable(str(error)), spellings(secrets))
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", why), dry_run)
-        if tool.ungated:
+        if tool.ungated and not core.misspelt_rule(tool):
             return (yield from _read(core, tool, frame, request, dry_run))
         manner = Manner(Turn(enclosing_ids()), dry_run, frame.planning, deliberate)
         outcome = yield from _decide_and_act(core, tool, frame, request, manner)
@@ -126,8 +130,7 @@ def _read(core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool)
     if dry_run:
         return Outcome(Action(call=call, status="previewed", decision=_READ, created_at=0), dry_run=True)
     view = unrecorded_view(core, tool, frame, call, request.values)
-    step = invoke(core, tool, frame, view, tool.parameters.call, request.values)
-    step.is_async = tool.is_async
+    step = invoke(core, tool, frame, view, tool.call, request.values)
     try:
         value = yield step
     except StillRunning as slow:
@@ -165,11 +168,12 @@ def _try_admission(core: Core, tool: Tool, frame: Frame, request: Request, manne
     call = request.call
     transact = partial(_transact, core, call, manner)
     if tool.declared.preview is not None:
-        own = Marks(call)
+        in_run = in_run_marks(Marks(call))
 
         def look(session: Session) -> tuple[Any, bool, int]:
+            marks.expect(session, in_run)
             stop = switches.conditions(session, core.name, tool.name, call.run).stop
-            return stop, bool(marks.newest(session, in_run_marks(own))), session.now
+            return stop, bool(marks.newest(session, in_run)), session.now
 
         stop, made_before, manner.turn.previewed_at = core.ledger.read(look)
         if stop:

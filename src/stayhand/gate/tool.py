@@ -86,6 +86,9 @@ class Tool:
         self.name = identifier(declared.name or getattr(function, "__name__", None), "a tool's name")
         self.function, self.declared, self.is_async = function, declared, is_async(function)
         self.parameters = Parameters(function, distinct(declared.live))
+        self.call = self.parameters.call
+        hooks = (declared.preview, declared.undo, declared.check, declared.purge)
+        self._async = {id(hook): is_async(hook) for hook in hooks if hook} | {id(self.call): self.is_async}
         self.rule = policy.rule(self.name)
         self.home: Any = None  # the event loop that it was last called on
         self.guarded: Hook = function  # what the decorator returned
@@ -164,6 +167,11 @@ class Tool:
         )
         return Request(call, arguments.values, hidden, secrets)
 
+    def awaits(self, hook: Hook) -> bool:
+        """Whether one of its hooks, a reviewer or `call` must be awaited."""
+        known = self._async.get(id(hook))
+        return is_async(hook) if known is None else known
+
     def preview_arguments(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         names = self._preview_names
         return values if names is None else {name: values[name] for name in names if name in values}
@@ -185,9 +193,12 @@ class Tool:
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in self.fails_cleanly):
             raise BadInput(f"{name}: fails_cleanly takes exception types")
         preview = inspect.signature(declared.preview).parameters.values() if declared.preview else ()
+        mapped = self.rule.mapper.expressions if self.rule.mapper else []
         wanted = {
             "key": self.key,
             "live": distinct(declared.live),
+            # A mapping skips an absent argument, so a misspelt one would hide every recipient.
+            "policy's `effect:`": [n for e in mapped for n in e.names("args")] if self.rule.name == name else [],
             "preview": [p.name for p in preview if p.default is p.empty and p.kind not in _VARIABLE],
             # A glob's secrets need not all belong to each tool that it matches.
             "secret": self.secret if self.rule.name == name else distinct(declared.secret),

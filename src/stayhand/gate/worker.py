@@ -10,13 +10,14 @@ from contextvars import Context, ContextVar
 from functools import partial
 from typing import NamedTuple
 
+from stayhand.gate.attempts import is_pause
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive
 from stayhand.gate.duties import announce, carry_out
 from stayhand.gate.steps import Steps
 from stayhand.ledger import agenda, outbox, registry
 from stayhand.ledger.session import Session
-from stayhand.model.errors import Error, LedgerUnavailable, Pause
+from stayhand.model.errors import Error, LedgerUnavailable
 from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
 from stayhand.oversight.lapses import current, lapsed
 
@@ -161,10 +162,11 @@ class Worker:
             self._core.warn_unavailable(error)
         except Error as error:
             _log.warning("stayhand: %s cannot be carried out here: %s", job.key, error)
-        except Pause:
-            succeeded = True  # it waits for its caller
         except BaseException as error:
             from asyncio import CancelledError
+
+            if succeeded := is_pause(error):
+                return True  # it waits for its caller
 
             if not (in_background or isinstance(error, Exception | SystemExit | CancelledError)):
                 raise  # Ctrl-C is for whoever called `work`

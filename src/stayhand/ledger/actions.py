@@ -234,7 +234,9 @@ def _is_news(old: Action | None, new: Action) -> bool:
 def _ends_a_wait(old: Action, new: Action) -> bool:
     if new.plan or old.status not in {*WAITING, "running", "unknown"} or old.is_draft:
         return False
-    at_rest = new.status not in OPEN or new.status == "unknown" or (new.status == "ready" and new.is_read)
+    # Only after the first attempt, which may have been a worker's: later pauses happen before the caller's eyes.
+    back_to_caller = new.status == "ready" and new.needs_caller and new.attempt <= 1
+    at_rest = new.status not in OPEN or new.status == "unknown" or back_to_caller
     return at_rest and (new.delayed or old.status == "unknown")
 
 

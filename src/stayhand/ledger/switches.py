@@ -25,7 +25,9 @@ class Conditions(NamedTuple):
 
 def conditions(session: Session, gate: str, tool: str, run: Run) -> Conditions:
     rows = session.query(
-        "SELECT scope, body FROM {switches} WHERE scope IN ('', ?, ?) "
+        "SELECT scope, body FROM {switches} WHERE scope = '' "
+        "UNION ALL SELECT scope, body FROM {switches} WHERE scope = ? "
+        "UNION ALL SELECT scope, body FROM {switches} WHERE scope = ? "
         "UNION ALL SELECT NULL, policy_hash FROM {gates} WHERE name = ? "
         "UNION ALL SELECT 'newer', '' FROM {format} WHERE version > ?",
         (_scope(run.tenant, None), _scope(run.tenant, run.id), gate, len(migrations.MIGRATIONS)),
@@ -68,4 +70,4 @@ def _scope(tenant: str | None, run: str | None) -> str:
 
 
 def _key(switch: Switch) -> tuple[str, str]:
-    return _scope(switch.tenant, switch.run), short_hash(switch.kind, switch.gate, switch.tool)
+    return _scope(switch.tenant, switch.run), short_hash(switch.kind, switch.gate, switch.tool, switch.drill)

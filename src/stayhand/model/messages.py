@@ -21,7 +21,7 @@ _TEMPLATES = {
     "running": "Still running, so not yet known to have happened: {what}. " + _WAIT,
     "failed": "Not done: {what}. It failed and changed nothing. {error}",
     "unknown": "It is not known whether this happened: {what}. {error} Do not retry, reword or report it as "
-    "done; it has to be reconciled, and a person has been alerted.",
+    "done; it has to be reconciled, and is listed for that.",
     "held": "Not done yet: {what}. It is on hold until {release}, and then goes ahead by itself unless it "
     "is cancelled. {say} " + _WAIT,
     "awaiting_approval": "Not done yet: {what}. A person must approve it first. {say} " + _WAIT,
@@ -40,7 +40,7 @@ _TEMPLATES = {
     "undoing": "Done, and now being taken back: {what}.",
     "undone": "Undone, so the earlier state is restored: {what}.",
     "undo_failed": "Still in effect: {what}. The undo failed and changed nothing. {error}",
-    "undo_unknown": "It is not known whether the undo worked: {what}. {error} A person has been alerted.",
+    "undo_unknown": "It is not known whether the undo worked: {what}. {error} It is listed for a person to resolve.",
     "purging": "Done, and now being purged: {what}.",
     "purged": "Done and purged, so it cannot be restored: {what}.",
     "purge_unknown": "Done: {what}. It is not known whether its purge worked. {error}",

@@ -29,6 +29,16 @@ class Watcher(Protocol):
     async def wait_async(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]: ...
 
 
+class _PydanticSerializer:
+    """Pydantic looks for one on any object that a framework asks it to serialise."""
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        from pydantic_core import SchemaSerializer, core_schema
+
+        as_told = core_schema.plain_serializer_function_ser_schema(Outcome.to_dict)
+        return SchemaSerializer(core_schema.any_schema(serialization=as_told))
+
+
 class Outcome(Generic[T]):
     """What became of a call. A pause or a refusal is an outcome too, never an exception.
 
@@ -36,6 +46,8 @@ class Outcome(Generic[T]):
     """
 
     __slots__ = ("_action", "_foreign", "_note", "_result", "_secrets", "_watcher", "dry_run", "repeat", "steps")
+
+    __pydantic_serializer__ = _PydanticSerializer()
 
     def __init__(
         self,

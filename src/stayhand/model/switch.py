@@ -1,10 +1,11 @@
 """A stop that a person pressed, or a halt that a limit latched."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from stayhand.model.action import Call
+from stayhand.model.instants import to_datetime
 
 
 class Switch(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -18,6 +19,7 @@ class Switch(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str = ""
     by: str = ""
     at: int = 0
+    drill: str | None = None  # the drill that pressed it, and will lift it
     meter: str | None = None  # the one that a halt's limit filled
 
     def covers(self, gate: str, tool: str, tenant: str, run: str) -> bool:
@@ -30,6 +32,10 @@ class Switch(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def covers_call(self, call: Call) -> bool:
         return self.covers(call.gate, call.tool, call.run.tenant, call.run.id)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = ("kind", "gate", "tool", "tenant", "run", "reason", "by")
+        return {name: getattr(self, name) for name in fields} | {"at": to_datetime(self.at)}
 
     @property
     def reach(self) -> str:

@@ -88,6 +88,8 @@ def _parse_head(text: str) -> Head:
 
 def _concerns(event: Event, runs: set[tuple[str, str, str, str]]) -> bool:
     detail = msgspec.json.decode(event.detail or "{}")
+    if "user" in detail:  # who may sign in is no part of any run
+        return False
     fields = [detail.get(name) for name in ("gate", "tool", "tenant", "run")]
     return any(all(field in (None, ours) for field, ours in zip(fields, run, strict=True)) for run in runs)
 
@@ -101,6 +103,8 @@ def _told(event: Event) -> dict[str, Any]:
             "why": decision.get("why"),
             "reason": verdict.get("reason"),
         }
+    elif event.event == "resumed":
+        detail |= {"reason": None, "by": None, "at": None}  # those are the stop's
     return {
         "at": to_datetime(event.at).isoformat(),
         "action": event.action_id,

@@ -23,9 +23,9 @@ class Resumed(NamedTuple):
 def resume(session: Session, wanted: Switch, due: Due, reset_limits: bool, by: str, via: str) -> Resumed:
     """Lift the stop that is exactly `wanted`. With no such stop, lift every switch that lies within it."""
     engaged = switches.engaged(session)
-    lifted = [switch for switch in engaged if _within(switch, wanted)]
+    lifted = [switch for switch in engaged if within(switch, wanted)]
     # Ending a wide stop must not also lift the narrower ones, and the halts, that others rely on.
-    lifted = [switch for switch in lifted if switch.kind == "stop" and _within(wanted, switch)] or lifted
+    lifted = [switch for switch in lifted if switch.kind == "stop" and within(wanted, switch)] or lifted
     remaining = [switch for switch in engaged if switch not in lifted]
     if not lifted:
         related = [s.reach for s in engaged if wanted.tenant is None or s.tenant in (None, wanted.tenant)]
@@ -38,26 +38,26 @@ def resume(session: Session, wanted: Switch, due: Due, reset_limits: bool, by: s
     fell_due = []
     for waiting in list(actions.scan(session, statuses=["held", "ready"])):
         is_due = waiting.status == "ready" or (waiting.release_at or 0) <= session.now
-        if is_due and _blocked(session, waiting, lifted) and not _blocked(session, waiting, remaining):
+        if is_due and blocked(session, waiting, lifted) and not blocked(session, waiting, remaining):
             # Being overdue is the stop's doing, but an approval that has expired stays expired.
             action = lapse(session, waiting) if waiting.status == "ready" else waiting
             if action.status != "expired":
-                fell_due.append(_settle(session, action, due, by, via))
+                fell_due.append(settle(session, action, due, by, via))
     return Resumed(lifted, fell_due, remaining)
 
 
-def _within(switch: Switch, wanted: Switch) -> bool:
+def within(switch: Switch, wanted: Switch) -> bool:
     fields = ("gate", "tool", "tenant", "run")
     return all(getattr(wanted, field) in (None, getattr(switch, field)) for field in fields)
 
 
-def _blocked(session: Session, action: Action, engaged: list[Switch]) -> bool:
+def blocked(session: Session, action: Action, engaged: list[Switch]) -> bool:
     # A plan or an undo request is held up by a switch on the tools that it would run.
     parts = actions.get_many(session, action.call.steps).values()
     return any(switch.covers_call(part.call) for part in (action, *parts) for switch in engaged)
 
 
-def _settle(session: Session, action: Action, due: Due, by: str, via: str) -> Action:
+def settle(session: Session, action: Action, due: Due, by: str, via: str) -> Action:
     if due == "cancel":
         return drop(session, action, "cancelled", Verdict(by, True, "it fell due during a stop"), via)
     if due == "release":

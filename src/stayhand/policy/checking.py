@@ -16,7 +16,7 @@ from stayhand.model.text import did_you_mean
 from stayhand.model.vocabulary import ANY_APPROVER, KINDS, Kind
 from stayhand.policy.budget import daily_allowance
 from stayhand.policy.expressions import Expression
-from stayhand.policy.rules import Policy, Rule
+from stayhand.policy.rules import Policy, Rule, is_glob, matches_any
 
 Level = Literal["error", "warning"]
 
@@ -42,7 +42,7 @@ class Inventory(NamedTuple):
 
 
 def check(policy: Policy, inventory: Inventory | None = None) -> list[Finding]:
-    found = [*_shares(policy), *_workload(policy, inventory), *_not_enforced(policy)]
+    found = [*_shares(policy), *_workload(policy, inventory), *_not_enforced(policy), *_shadowed(policy)]
     if inventory:
         found += [*_unmatched(policy, inventory), *_arguments(policy, inventory), *_reviewers(policy, inventory)]
     return sorted(found, key=lambda finding: finding.level)
@@ -143,14 +143,16 @@ def _not_enforced(policy: Policy) -> Iterator[Finding]:
     if document.sign_off:
         text = "this is not yet enforced, so the policy loads unsigned; require those reviews in version control"
         yield Finding("warning", ("sign_off",), text)
-    routes: list[tuple[Place, str | None]] = [(("default",), document.default)]
-    for name, given in document.tools.items():
-        routes.append((("tools", name, "route"), given.route))
-        routes += [(("tools", name, "tiers", index, "route"), tier.route) for index, tier in enumerate(given.tiers)]
-    for place, route in routes:
-        if route == "confirm":
-            text = "the person affected cannot be asked yet, so an approver is; the estimate leaves these calls out"
-            yield Finding("warning", place, text)
+
+
+def _shadowed(policy: Policy) -> Iterator[Finding]:
+    globs = [(glob, wide) for glob, wide in policy.rules.items() if is_glob(glob)]
+    for name, rule in policy.rules.items():
+        for glob, wide in globs:
+            lost = (wide.tiers and not rule.tiers) or (wide.meters and not rule.meters)
+            if lost and not is_glob(name) and matches_any(name, [glob]):
+                text = f"an exact name wins whole, so the tiers and limits of `{glob}` do not apply; repeat them here"
+                yield Finding("warning", ("tools", name), text)
 
 
 def _unmatched(policy: Policy, inventory: Inventory) -> Iterator[Finding]:

@@ -18,7 +18,7 @@ _ROUTES = {
     "run": "runs at once",
     "preview_first": "shows the model its effect, and runs if the model then commits it",
     "plan": "joins the run's plan, which the application submits",
-    "confirm": "needs the person affected to confirm it (for now, an approver is asked instead)",
+    "confirm": "needs the person affected to confirm it (or an approver, if they cannot be reached)",
     "refuse": "is refused",
 }
 _PAST_A_LIMIT = {

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stayhand.model.effect import Effect
 from stayhand.model.instants import to_instant
-from stayhand.model.run import Run
+from stayhand.model.run import DEFAULT_TENANT, Run
 from stayhand.model.text import did_you_mean, listed
 from stayhand.model.vocabulary import Code
 from stayhand.policy.rules import Policy, matches_any
@@ -19,6 +19,7 @@ class Refusal(NamedTuple):
 
 
 _NOT_OURS = Refusal("out_of_scope", "that does not belong to the account that this run acts for")
+_NO_TENANT = Refusal("out_of_scope", "that belongs to a tenant, and the application named none in gate.run(tenant=...)")
 
 
 def tool_refusal(policy: Policy, run: Run, tool: str) -> Refusal | None:
@@ -40,7 +41,7 @@ def effect_refusal(
     policy: Policy, run: Run, effect: Effect, strangers: Sequence[str], *, writes: bool, now: int
 ) -> Refusal | None:
     if effect.tenant is not None and effect.tenant != run.tenant:
-        return _NOT_OURS
+        return _NO_TENANT if run.tenant == DEFAULT_TENANT else _NOT_OURS
     if run.narrowed:  # naming an account in a nested run reaches nothing that the run itself could not
         whole = replace(run, account=None, narrowed=False)
         if refusal := effect_refusal(policy, whole, effect, strangers, writes=writes, now=now):
