@@ -100,7 +100,7 @@ class Core:
         if tool.rule.name is not None or not self.policy.rules:
             return None
         if self._misspelt[0] != len(self.tools):
-            names, found = list(self.tools), {}
+            names, found = list(self.tools), dict[str, str]()
             for rule in self.policy.rules:
                 if not any(matches_any(name, [rule]) for name in names):
                     found |= dict.fromkeys(get_close_matches(rule, names, 1, 0.85), rule)
@@ -108,7 +108,7 @@ class Core:
         return self._misspelt[1].get(tool.name)
 
     def park(self, action: Action, values: Mapping[str, Any]) -> None:
-        """Objects that are already held stay: they are the ones that were decided on. A framework's context moves on."""
+        """Objects that are already held stay: they are what was decided on. Only a framework's context moves on."""
         objects = {name: values[name] for name in action.call.objects if name in values}
         held, tool = self.parked.setdefault(action.id, objects), self.tools.get(action.call.tool)
         held |= {

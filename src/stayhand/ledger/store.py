@@ -43,7 +43,7 @@ class Ledger:
         self._shared, self._pid = SharedCommits(self._transact), os.getpid()
 
     def transact(self, lock: str | None, work: Callable[[Session], T]) -> T:
-        """Run `work` in a durable transaction. It may be run again, or on another thread, so it must change nothing else."""
+        """Run `work` in a durable transaction. It may be rerun, on any thread, so it must change nothing else."""
         self._prepare()
         if self._pid != os.getpid():  # the threads that were queueing are the parent's
             self._shared, self._pid = SharedCommits(self._transact), os.getpid()

@@ -10,6 +10,7 @@ from stayhand.model.errors import PolicyError
 from stayhand.model.run import Run
 from stayhand.model.text import did_you_mean, shorten
 from stayhand.model.values import for_rules
+from stayhand.policy.engine import cel
 from stayhand.policy.hosts import hosts
 
 MAX_LENGTH = 4000
@@ -117,20 +118,16 @@ class Inputs:
                 _graft(self.paths, path)
 
     def context(self, run: Run, **packed: Any) -> Any:
-        import cel
-
         if "run" in self.paths:
             packed["run"] = _run_fields(run)
         try:
-            return cel.Context(_project(packed, self.paths), self._functions)
+            return cel().Context(_project(packed, self.paths), self._functions)
         except (ValueError, TypeError, OverflowError) as error:
             raise PolicyError(f"a value cannot be used in a rule: {shorten(str(error), 200)}") from None
 
 
 @lru_cache(maxsize=4096)
 def _compile(source: str) -> Any:
-    import cel  # slow to import, and many policies have no expression
-
     depth = deepest = 0
     for character in _STRING.sub("", source[:MAX_LENGTH]):
         depth += (character in "([{") - (character in ")]}")
@@ -140,7 +137,7 @@ def _compile(source: str) -> Any:
             f"an expression may be {MAX_LENGTH:,} characters long and {MAX_NESTING} brackets deep; split it into tiers"
         )
     try:
-        return cel.compile(source)
+        return cel().compile(source)
     except ValueError as error:
         column = re.search(r"<input>:\d+:(\d+)", str(error))
         where = f" at character {column[1]}" if column else ""
