@@ -13,6 +13,7 @@ from stayhand.notify.slack import modals
 from stayhand.notify.slack.payloads import Interaction
 from stayhand.oversight.card import Card
 from stayhand.oversight.delegate import Delegate
+from stayhand.oversight.doctor import unseen_names
 from stayhand.oversight.people import find_member
 from stayhand.settings import Settings
 
@@ -101,7 +102,15 @@ def _command(person: Delegate, asked: Interaction) -> str:
     if not _once(person.ledger, asked, lambda: running.extend(person.stop(reason, **scope))):
         return f"That was already received.\n{_in_force(person)}"
     already = f"Already running: {listed(f'{card.id} ({card.tool})' for card in running)}." if running else ""
-    return "\n".join(filter(None, [_in_force(person), already, "An admin resumes in the console or the terminal."]))
+    lines = [*_doubts(person, scope), _in_force(person), already, "An admin resumes in the console or the terminal."]
+    return "\n".join(filter(None, lines))
+
+
+def _doubts(person: Delegate, scope: dict[str, str]) -> list[str]:
+    doubts = person.ledger.read(lambda s: unseen_names(s, scope.get("gate"), scope.get("tool"), scope.get("tenant")))
+    if doubts and person.member.tenants is not None:
+        doubts = ["check the names"]  # the suggestions could be other tenants'
+    return [f"THIS MAY HAVE STOPPED NOTHING: {doubt}" for doubt in doubts]
 
 
 def _scope_and_reason(text: str) -> tuple[dict[str, str], str]:

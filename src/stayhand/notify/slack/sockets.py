@@ -1,5 +1,6 @@
 """Socket Mode: Slack's deliveries over a connection that we open, so no public address is needed."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,13 @@ def listening(interactions: Interactions, app_token: SecretStr) -> Iterator[None
         else:
             interactions.receive(asked).add_done_callback(lambda reply: acknowledge(reply.result()))
 
+    def on_message(text: str) -> None:
+        # When Slack asks for a new connection, the client reads it only once a read of the old one has timed out.
+        # By default that takes all of the three seconds that a click has.
+        old = client.current_session.sock if client.current_session else None
+        if old and text.startswith("{") and json.loads(text).get("type") == "disconnect":
+            old.settimeout(0.1)
+
     def connect() -> None:
         """The client reconnects by itself, but only once it has connected."""
         pause = 1
@@ -47,10 +55,11 @@ def listening(interactions: Interactions, app_token: SecretStr) -> Iterator[None
             pause = min(pause * 2, 60)
         return None
 
+    client.on_message_listeners.append(on_message)
     client.socket_mode_request_listeners.append(on_request)
     Thread(target=connect, name="stayhand-slack", daemon=True).start()
     try:
         yield
     finally:
         closing.set()
-        client.close()  # type: ignore[no-untyped-call]
+        client.close()
