@@ -39,6 +39,11 @@ def unrouted(session: Session, topic: str, gates: list[str], limit: int) -> list
     return [Message(*row) for row in session.query(sql, (each(gates), topic, limit))]
 
 
+def count_unrouted(session: Session, earliest: int, latest: int) -> int:
+    sql = "SELECT COUNT(*) FROM {outbox} WHERE topic IN (?, ?, ?) AND attempts = 0 AND created_at BETWEEN ? AND ?"
+    return int(session.query(sql, (outbox.PAGE, outbox.NEWS, UNROUTED, earliest, latest))[0][0])
+
+
 def take(session: Session, topic: str, message: Message, *, leave_as: str | None = None) -> bool:
     """True for one host only. A page stays, for `doctor` and so that it is not repeated."""
     where = "WHERE seq = ? AND topic = ? AND attempts = 0 AND created_at = ? RETURNING 1"

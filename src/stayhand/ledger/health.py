@@ -6,6 +6,7 @@ import msgspec
 
 from stayhand.ledger import registry
 from stayhand.ledger.session import Session
+from stayhand.model.switch import Switch
 
 
 def unsealed(session: Session) -> tuple[int, int | None]:
@@ -21,6 +22,12 @@ def last_event(session: Session) -> int:
 def actions_with(session: Session, event: str, after: int) -> list[str]:
     sql = "SELECT action_id FROM {history} WHERE seq > ? AND event = ? AND action_id IS NOT NULL"
     return [action_id for (action_id,) in session.query(sql, (after, event))]
+
+
+def drill_stops(session: Session) -> list[Switch]:
+    """Workers ask often, so the other switches, of which there may be thousands, are not decoded."""
+    rows = session.query("SELECT body FROM {switches} WHERE body LIKE ?", ('%"drill":%',))
+    return [switch for (body,) in rows if (switch := msgspec.json.decode(body, type=Switch)).drill]
 
 
 def signed_in(session: Session) -> set[str]:

@@ -145,13 +145,16 @@ def _messages(session: Session) -> Iterator[Finding]:
         ("problem", "due, and not being sent", [d for d in queued if not d.error and now - d.due_at > STUCK_AFTER]),
         ("warning", "given up in the last day", deliveries.given_up(session, now - DAY)),
     ]
-    places = _places_in_settings() if any(found for _, _, found in troubles) else {}
+    places = _places_in_settings()
+    if untaken := deliveries.count_unrouted(session, now - DAY, now - STUCK_AFTER) if places else 0:
+        text = f"`notify` is set, but no worker or console with those settings has taken {untaken:,} from the outbox"
+        yield Finding("messages", "problem", text)
     for level, state, found in troubles:
         for destination, count in Counter(delivery.destination for delivery in found).items():
             error = next(d.error for d in reversed(found) if d.destination == destination)
             why = error or "it needs a worker or console whose settings name it"
             yield Finding("messages", level, f"{count:,} to {destination}{places.get(destination, '')} {state}: {why}")
-    if not any(found for _, _, found in troubles):
+    if not (untaken or any(found for _, _, found in troubles)):
         yield Finding("messages", "ok", f"{len(queued):,} on their way; none has failed in the last day")
 
 
@@ -165,7 +168,7 @@ def _places_in_settings() -> dict[str, str]:
     except BadInput:
         return {}
     entries = [(text, f" (notify.{event}[{n}])") for event, texts in notify for n, text in enumerate(texts)]
-    return {name_of(text): place for text, place in reversed(entries) if name_of(text) != text}
+    return {name_of(text): place for text, place in reversed(entries)}
 
 
 def _history(session: Session) -> Iterator[Finding]:

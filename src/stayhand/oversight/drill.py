@@ -41,10 +41,10 @@ class Witness:
 
     def __init__(self, ledger: Ledger, gate: str, holder: str) -> None:
         self._ledger, self._gate, self._holder = ledger, gate, holder
-        self._told: set[str] = set()
+        self._told: set[str | None] = set()
 
     def look(self) -> None:
-        drills = {s.drill for s in self._ledger.read(switches.engaged) if s.drill and s.gate in (None, self._gate)}
+        drills = {s.drill for s in self._ledger.read(health.drill_stops) if s.gate in (None, self._gate)}
         for drill_id in drills - self._told:
             seen = {"drill": drill_id, "holder": self._holder}
             self._ledger.transact(None, lambda session: history.note(session, _SEEN, seen))  # noqa: B023
@@ -123,7 +123,7 @@ class _Drill:
         return sorted(self._expected[holder] for holder in unseen if holders.is_alive(holder) is not False)
 
     def _engaged(self, session: Session) -> bool:
-        return any(switch.drill == self._switch.drill for switch in switches.engaged(session))
+        return any(switch.drill == self._switch.drill for switch in health.drill_stops(session))
 
     def _finish(self, session: Session) -> Drilled:
         switch, failure = self._switch, self._failure

@@ -4,6 +4,7 @@ A variable names a nested setting with two underscores, as in `STAYHAND_SMTP__PA
 """
 
 import base64
+import json
 import os
 import re
 from contextlib import suppress
@@ -20,7 +21,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from stayhand.documents.shapes import Section, validated
 from stayhand.documents.source import Given, Source
@@ -56,14 +57,18 @@ def _signing_secret(secret: SecretStr) -> SecretStr:
 
 
 def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    """A variable holds one value as it is, or several as a JSON list."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else [value]
 
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
-Many = Annotated[list[str], BeforeValidator(_one_or_many)]
+Many = Annotated[list[str], BeforeValidator(_one_or_many), NoDecode]
 Destinations = Annotated[
     list[Annotated[str, AfterValidator(checked_destination)]],
     BeforeValidator(_one_or_many),
+    NoDecode,
     Field(repr=False),  # a URL is often its own password
 ]
 

@@ -79,7 +79,8 @@ def apprise_for(url: str) -> Iterator["Apprise"]:
         logging.getLogger(name).addFilter(_not_ours)
     token = _in_apprise.set(True)
     try:
-        yield Apprise(url, asset=AppriseAsset(async_mode=False))
+        # On this thread: Apprise's own pool takes no work once Python is exiting. Its sockets still time out.
+        yield Apprise(url, asset=AppriseAsset(async_mode=False, service_timeout=0))
     finally:
         _in_apprise.reset(token)
 
