@@ -47,6 +47,7 @@ def create_app(
         docs_url=None,  # both viewers load their scripts from other sites
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "logs": False},  # they would carry the tokens in links
     )
     app.state.ledger = store if isinstance(store, Ledger) else Ledger(store)
     app.state.settings = settings = load_settings(settings)

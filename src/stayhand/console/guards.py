@@ -27,7 +27,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "X-Robots-Tag": "noindex",
 }
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?", re.ASCII)
+_HOST = re.compile(r"(?:\[([0-9a-f]*:[0-9a-f:.]+)\]|([a-z0-9._-]+))(?::(\d{1,5}))?", re.ASCII)
 _TOKEN = re.compile(r"(/(?:confirm|undo|signin/link)/|/signin/oidc/callback\?)\S+")
 _SIGNED_BY_SLACK = "/slack/events"
 
@@ -59,7 +59,7 @@ class Guards:
 
     def _is_our_host(self, host: str) -> bool:
         """Another site can point its own name at us, and so pass for our origin. It cannot do that with an address."""
-        if not (match := _HOST.fullmatch(host.lower())):
+        if not (match := _HOST.fullmatch(host.lower())) or int(match[3] or 0) > 65535:
             return False
         name = match[1] or match[2]
         return name in self._hosts or _address(name) is not None

@@ -109,7 +109,10 @@ def _try_password(request: Request, name: str, password: str, next_page: str) ->
         return response
     user = ledger.read(lambda session: users.get(session, name))
     is_right = passwords.is_right(password, user.password_hash if user else None)
-    if not (is_right and find_member(ledger, request.app.state.settings, name=name)):
-        return signin_page(request, next_page, "The name or the password is wrong.", 403)
-    ledger.transact(throttles.LOCK, lambda session: throttles.refund(session, allowances))
-    return access.start_session(request, name, "password", next_page)
+    if is_right and find_member(ledger, request.app.state.settings, name=name):
+        ledger.transact(throttles.LOCK, lambda session: throttles.refund(session, allowances))
+        response = access.start_session(request, name, "password", next_page)
+        # A change of password ends the sessions that exist. This one may have begun just after it.
+        if ledger.transact(users.LOCK, lambda session: users.get(session, name)) == user:
+            return response
+    return signin_page(request, next_page, "The name or the password is wrong.", 403)

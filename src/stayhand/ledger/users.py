@@ -6,6 +6,7 @@ import msgspec
 
 from stayhand.ledger.session import Session, each
 
+LOCK = "users"
 REMOVED = "removed"
 """In place of a role. The row stays, so that it also bars someone whom the settings still list."""
 

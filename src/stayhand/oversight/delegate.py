@@ -9,6 +9,7 @@ from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.switch import Switch
+from stayhand.model.text import identifier
 from stayhand.oversight.card import Card
 from stayhand.oversight.doctor import unseen_names
 from stayhand.oversight.operator import Operator, Resumed, RunUndone
@@ -111,6 +112,9 @@ class Delegate(Operator):
             raise actions.not_found(action_id)
 
     def _tenant_of(self, run_id: str, gate: str | None, tenant: str | None) -> str | None:
+        for what, name in {"a run's id": run_id, "the gate": gate, "the tenant": tenant}.items():
+            if name is not None:
+                identifier(name, what)
         if self._tenants is None:
             return tenant
         ours = [each for each in self._each_tenant(tenant) if self.actions(run=run_id, gate=gate, tenant=each, limit=1)]

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 SESSION = "session"
 API = "api"
 
-_LOCK = "users"
 T = TypeVar("T")
 
 
@@ -130,7 +129,7 @@ class Roster:
             history.note(session, event, {"user": name, **detail}, by=self._by, via=self._via)
             return result
 
-        return self._ledger.transact(_LOCK, recorded)
+        return self._ledger.transact(users.LOCK, recorded)
 
 
 def _live_tokens(session: Session, name: str) -> int:
