@@ -37,7 +37,8 @@ def serving(last_line, *options):
         try:
             printed = ""
             while last_line not in printed:
-                assert (line := process.stdout.readline()), printed
+                line = process.stdout.readline()
+                assert line, printed
                 printed += line
             with httpx2.Client(trust_env=False, timeout=60, follow_redirects=True) as browser:
                 yield process, re.findall(r"http://127\.0\.0\.1:\S+", printed), browser

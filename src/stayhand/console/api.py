@@ -27,7 +27,7 @@ class Problem(Body):
 
 
 class Reason(Body):
-    reason: str = Field("", max_length=2000)
+    reason: str = Field(default="", max_length=2000)
 
 
 class Approval(Body):
@@ -145,7 +145,7 @@ def api_me(person: Bearer) -> Me:
 
 @router.get("/actions", summary="List actions, newest first")
 def api_actions(person: Bearer, search: Annotated[Search, Query()]) -> Page:
-    found = person.actions(**search.model_dump() | {"limit": search.limit + 1})
+    found = person.actions(**search.model_dump(exclude={"limit"}), limit=search.limit + 1)
     cards = found[: search.limit]
     return Page(actions=_records(cards), before=cards[-1].id if len(found) > search.limit else None)
 

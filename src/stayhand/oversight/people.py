@@ -150,7 +150,7 @@ def _same_address(ours: str, given: str) -> bool:
 def _combined(name: str, person: "Person | None", user: User | None) -> Member | None:
     """Where both the settings and the ledger give a role or tenants, the narrower holds."""
     if user is None:
-        return person and Member(name, person.role, person.tenants)
+        return Member(name, person.role, person.tenants) if person else None
     if user.role == REMOVED:
         return None
     role = cast("Role", user.role)
