@@ -1,5 +1,6 @@
 """Carrying out a delayed action, after checking again that it is still what was decided."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -30,6 +31,8 @@ from stayhand.oversight.watching import answer
 from stayhand.policy.judging import Ruling
 from stayhand.policy.rules import Policy
 
+Perform = Callable[..., Steps[Outcome[Any]]]
+
 TURN_PATIENCE = 30.0
 """Seconds that a call waits for another write to the same target."""
 
@@ -53,14 +56,14 @@ def approvals_hold(action: Action, decision: Decision, policy: Policy, digest: s
     return not policy.still_needed(decision.needs or {ANY_APPROVER: 1}, people, action.call.run.actor)
 
 
-def release(core: Core, action: Action, *, for_caller: bool = False) -> Steps[Outcome[Any]]:
+def release(core: Core, action: Action, *, for_caller: bool = False, perform: Perform = attempt) -> Steps[Outcome[Any]]:
     """Gives the outcome as it then stands, which is still a waiting one if it could not run."""
     if core.process_stop():
         return Outcome(action, core.watch)
     mine = action.id not in core.driving
     core.driving.add(action.id)
     try:
-        outcome = yield from _release(core, action, for_caller)
+        outcome = yield from _release(core, action, for_caller, perform)
     finally:
         if mine:
             core.driving.discard(action.id)
@@ -71,7 +74,7 @@ def release(core: Core, action: Action, *, for_caller: bool = False) -> Steps[Ou
     return outcome
 
 
-def _release(core: Core, action: Action, for_caller: bool) -> Steps[Outcome[Any]]:
+def _release(core: Core, action: Action, for_caller: bool, perform: Perform) -> Steps[Outcome[Any]]:
     call, tool, turn = action.call, core.tools[action.call.tool], Turn(enclosing_ids())
     frame = delayed_frame(core, call.run)
     for pause in pauses(TURN_PATIENCE if for_caller else 1):
@@ -93,7 +96,7 @@ def _release(core: Core, action: Action, for_caller: bool) -> Steps[Outcome[Any]
                 rulings.append((latest, (yield from rule(core, latest, frame, request, case, action))))
         check = _Check(core, action, case, rulings, turn)
         if claimed := claim(core, action, DO, check.take):
-            return (yield from attempt(core, tool, frame, request, claimed, DO))
+            return (yield from perform(core, tool, frame, request, claimed, DO))
         if check.successor:
             core.park(check.successor, request.values)
         if check.found:

@@ -122,6 +122,7 @@ class Action(msgspec.Struct, kw_only=True, omit_defaults=True):
     spared: bool = False  # its window has closed, and there is nothing to purge
 
     holder: str | None = None  # the gate whose attempt has not returned, or which has the live objects
+    handed_until: int | None = None  # another program runs it, and has until then to say how it ended
     attempt: int = 0
     ran_at: int | None = None
     settled_at: int | None = None
@@ -206,6 +207,8 @@ class Action(msgspec.Struct, kw_only=True, omit_defaults=True):
         """The `due_at` and `lapse_at` that its state calls for."""
         status = self.status
         if status in ACTIVE:
+            if status == "running" and self.handed_until:
+                return None, self.handed_until
             if self.is_composite:
                 return now + LEASE, None  # a worker takes over if whoever is running the steps has died
             if self.holder:

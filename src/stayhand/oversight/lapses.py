@@ -69,7 +69,8 @@ def lapsed(session: Session, gate: str) -> list[agenda.Item]:
 def _lose(session: Session, action: Action) -> Action:
     """Its holder has died or gone silent, so the attempt may or may not have taken effect."""
     now, phase = session.now, PHASE_OF[action.status]
-    error = f"the {holders.describe(action.holder or '')} stopped answering while it ran"
+    silent = holders.describe(action.holder) if action.holder else "program that was to run it"
+    error = f"the {silent} stopped answering while it ran"
     if action.is_read:
         return actions.save(session, action, failed(action, phase, now, error))
     lost_at = min(action.lapse_at or now, now)
