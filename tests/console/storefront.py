@@ -3,10 +3,11 @@
 from decimal import Decimal
 from itertools import count
 
+import pytest
+
 from stayhand import Effect, Money
 from stayhand.ledger import tokens
 
-SETTINGS = {"public_url": "http://127.0.0.1", "smtp": {"host": "127.0.0.1", "port": 9, "sender": "desk@example.com"}}
 POLICY = {
     "currency": "GBP",
     "budget": {"per_run": 25},
@@ -109,3 +110,8 @@ class Storefront:
         """Once all that is due has been done."""
         self.gate.work()
         return self.gate.outcome(outcome.id).status
+
+
+@pytest.fixture
+def shop(mailbox, make_gate):
+    return Storefront(make_gate(POLICY, settings=mailbox.settings))

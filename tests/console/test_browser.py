@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.console import storefront
 from tests.console.browsing import DESKTOP, PHONE, chromium, tab_of
-from tests.console.storefront import POLICY, SETTINGS, Storefront
+from tests.notify import peers
+
+mailbox, shop = peers.mailbox, storefront.shop
 
 on_both = pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
@@ -34,11 +37,6 @@ def clock():
 @pytest.fixture
 def screen():
     return DESKTOP
-
-
-@pytest.fixture
-def shop(make_gate):
-    return Storefront(make_gate(POLICY, settings=SETTINGS))
 
 
 @pytest.fixture
@@ -72,7 +70,9 @@ def test_approving_from_the_queue(tab, shop, maria):
 def test_rejecting_and_editing(tab, shop):
     rejected, edited = shop.asking(), shop.asking("ord_8", note="\nTwo\r\nlines,\ta tab")
     tab.open(f"/actions/{rejected.id}")
+    approve = tab.button("Approve").bounding_box()
     tab.press("Reject")
+    tab.page.mouse.click(approve["x"] + 5, approve["y"] + 30)  # on the dimmed page, which must not take it
     tab.page.get_by_label("which the agent is told").fill("Refunded by hand")
     tab.press("Reject it")
     tab.sees("Rejected")
@@ -82,7 +82,7 @@ def test_rejecting_and_editing(tab, shop):
     tab.press("Edit")
     tab.check()
     tab.page.get_by_label("amount").fill("150")
-    tab.press("Submit the edit")
+    tab.press("Submit edit")
     tab.sees("An edit is waiting")
     assert shop.status(edited) == "superseded"
     tab.page.get_by_role("link", name="Open what replaced it").click()
@@ -121,10 +121,12 @@ def test_cancelling_resolving_and_undoing(tab, shop):
 
 
 @on_both
-def test_the_customer_confirms_without_signing_in(tab, shop):
+def test_the_customer_confirms_without_signing_in(tab, shop, mailbox):
     asked = shop.confirming()
     tab.page.context.clear_cookies()
-    tab.open(shop.link("confirm", asked))
+    shop.gate.work()
+    (mail,) = peers.eventually(lambda: mailbox.received)
+    tab.open(f"/confirm/{mail.token('confirm')}")
     tab.check()
     tab.press("Confirm")
     tab.sees("Thank you")

@@ -2,13 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.console import storefront
 from tests.console.conftest import visitor
-from tests.console.storefront import POLICY, SETTINGS, Storefront
+from tests.notify import peers
 
-
-@pytest.fixture
-def shop(make_gate):
-    return Storefront(make_gate(POLICY, settings=SETTINGS))
+mailbox, shop = peers.mailbox, storefront.shop
 
 
 @pytest.fixture

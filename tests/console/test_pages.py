@@ -3,15 +3,16 @@ import re
 
 import pytest
 
+from stayhand import Gate
+from stayhand.console import create_app
 from stayhand.console.pages import PAGE_SIZE
 from stayhand.oversight.delegate import Member
+from stayhand.oversight.workers import live_workers
+from tests.console import storefront
 from tests.console.conftest import signed_in
-from tests.console.storefront import POLICY, SETTINGS, Storefront
+from tests.notify import peers
 
-
-@pytest.fixture
-def shop(make_gate):
-    return Storefront(make_gate(POLICY, settings=SETTINGS))
+mailbox, shop = peers.mailbox, storefront.shop
 
 
 @pytest.fixture
@@ -117,3 +118,23 @@ def test_a_long_value_is_cut_with_a_way_to_all_of_it(shop, omar):
     page = omar.get(f"/actions/{asked.id}").text
     assert ("the end" in page, "Show all of it" in page) == (False, True)
     assert "the end" in omar.get(f"/actions/{asked.id}?full=1").text
+
+
+def test_with_a_worker_alive_an_edit_leads_to_the_new_card(sqlite_store, monkeypatch):
+    monkeypatch.setattr("stayhand.console.pages_card._EDIT_PATIENCE", 60)
+    with Gate("desk", policy=storefront.POLICY, store=sqlite_store) as gate:
+        asked = storefront.Storefront(gate).asking()
+        omar = signed_in(create_app(gate.ledger), Member("omar", "approver"))
+        peers.eventually(lambda: gate.ledger.read(live_workers))
+        answer = post(omar, f"/actions/{asked.id}/edit", **{"argument:amount": "150"})
+        assert "150.00 GBP" in omar.get(answer.headers["location"]).text
+
+
+def test_an_erased_account_leaves_pages_that_work_and_links_that_do_not(shop, omar, maria):
+    tagged = shop.call("add_tag", tag="vip")
+    link = shop.link("undo", tagged)
+    maria.erase("cus_1", tenant="acme")
+    for path in ("/history", f"/actions/{tagged.id}", f"/run?id={tagged.run_id}&gate=desk&tenant=acme"):
+        page = omar.get(path)
+        assert (page.status_code, "Sam Carter" in page.text) == (200, False)
+    assert omar.post(link).status_code == 404

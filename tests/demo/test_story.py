@@ -1,3 +1,6 @@
+import json
+import re
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -5,13 +8,19 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from tests.command_line import stayhand
+from tests.notify import peers
+
+mailbox = peers.mailbox
 
 
 @pytest.fixture(autouse=True)
-def temporary_folder(tmp_path, monkeypatch):
+def temporary_folder(tmp_path, monkeypatch, request):
+    if "store" in request.fixturenames:
+        request.getfixturevalue("store")  # first, since PostgreSQL's own user cannot enter tmp_path
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
 
@@ -64,3 +73,29 @@ def test_what_it_leaves_waiting_can_be_approved_and_carried_out():
     worker = ["worker", "stayhand.demo.app:gate", "--once", "--store", told["store"]]
     subprocess.run([sys.executable, "-m", "stayhand", *worker], check=True)
     assert billing(told, "SELECT pence FROM refunds WHERE order_id = 'ord_13'") == [(24000,)]
+
+
+def test_it_ends_with_a_command_for_a_console_in_which_what_waits_can_be_carried_out():
+    _, *arguments = shlex.split(stayhand("demo").out.splitlines()[-1])
+    command = [sys.executable, "-m", "stayhand", *arguments, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as console:
+        try:
+            link = next(line.strip() for line in console.stdout if line.startswith("  http"))
+            with httpx2.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
+                queue = browser.post(link)
+                waiting = re.findall(r'href="(/actions/\w+)"', queue.text)
+                assert len(waiting) == 2
+                for url in map(queue.url.join, waiting):
+                    fields = dict(re.findall(r'name="(csrf|digest)" value="(.*?)"', browser.get(url).text))
+                    assert browser.post(f"{url}/approve", data=fields).status_code == 200
+                    peers.eventually(lambda url=url: 'class="pill done"' in browser.get(url).text)
+        finally:
+            console.terminate()
+
+
+def test_it_sends_nothing_to_the_users_own_channels(mailbox, tmp_path, monkeypatch):
+    settings = tmp_path / "settings.yaml"
+    settings.write_text(json.dumps(mailbox.settings | {"notify": {"page": "oncall@example.com"}}))
+    monkeypatch.setenv("STAYHAND_SETTINGS", str(settings))
+    assert stayhand("demo").code == 0
+    assert mailbox.received == []

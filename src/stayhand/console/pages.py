@@ -17,6 +17,7 @@ router.include_router(pages_card.router)
 router.include_router(pages_stops.router)
 
 PAGE_SIZE = 50
+_MOST_OF_A_RUN = 200
 _QUEUE: dict[str, list[Status]] = {
     "To decide": ["awaiting_approval"],
     "To look into": [*sorted(IN_DOUBT), "undo_failed"],
@@ -77,10 +78,20 @@ def undo_run(
 def _run_page(
     request: Request, person: Delegate, run_id: str, gate: str, tenant: str, undone: RunUndone | None = None
 ) -> Response:
-    cards = {card.id: card for card in reversed(person.actions(run=run_id, gate=gate, tenant=tenant))}
-    events = person.timeline(run_id, gate=gate, tenant=tenant)["timeline"]
+    newest = person.actions(run=run_id, gate=gate, tenant=tenant, limit=_MOST_OF_A_RUN + 1)
+    cards = {card.id: card for card in reversed(newest[:_MOST_OF_A_RUN])}
+    timeline = person.timeline(run_id, gate=gate, tenant=tenant)["timeline"]
+    events = [event for event in timeline if event["action"] is None or event["action"] in cards]
     where = {"id": run_id, "gate": gate, "tenant": tenant}
     advice = sorted(set(filter(None, map(person.advice, cards.values()))))
     return render(
-        request, "run.html", person=person, where=where, cards=cards, events=events, undone=undone, advice=advice
+        request,
+        "run.html",
+        person=person,
+        where=where,
+        cards=cards,
+        events=events,
+        undone=undone,
+        advice=advice,
+        is_cut=len(newest) > _MOST_OF_A_RUN,
     )

@@ -8,6 +8,7 @@ from stayhand import ActionView, Effect, Gate, Money, NotDone, current
 from stayhand.demo.billing import PROVENANCE, Billing
 from stayhand.model.instants import Clock
 from stayhand.policy.hosts import hosts
+from stayhand.settings import Settings
 
 POLICY = Path(__file__).with_name("policy.yaml")
 
@@ -17,7 +18,11 @@ class Desk:
         self, folder: Path, *, store: str | None = None, clock: Clock | None = None, worker: bool = True
     ) -> None:
         self.billing = Billing(folder / "billing.db", datetime.now(UTC))
-        self.gate = gate = Gate("demo", policy=POLICY, store=store or folder / "ledger.db", clock=clock, worker=worker)
+        no_settings = Settings.model_construct()  # or the user's real pagers and mail server would get demo news
+        self.gate = gate = Gate(
+            "demo", policy=POLICY, store=store or folder / "ledger.db", settings=no_settings, clock=clock, worker=worker
+        )
+        gate.found_at = "stayhand.demo.app:gate"
         gate.tool("undoable", preview=self._cancellation, undo=self._restore, check=self._cancelled, repeatable=False)(
             self.cancel_subscription
         )

@@ -83,6 +83,7 @@ async function keepFresh() {
 
 // No key decides anything: they only move the focus.
 function onKey(event) {
+  if (event.key === "Escape") document.querySelector(":popover-open")?.hidePopover();
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea")) return;
   const entries = all("a.entry");
   const step = { j: 1, k: -1 }[event.key];
@@ -92,6 +93,11 @@ function onKey(event) {
   next.focus();
 }
 
+function onClick(event) {
+  const behindDialog = all(":popover-open").some((dialog) => !dialog.contains(event.target));
+  if (behindDialog || event.target.closest("[aria-disabled=true]")) event.preventDefault();
+}
+
 for (const part of all("[data-live]")) shown.set(part.id, signature(part));
 adopt(document);
 tick();
@@ -99,5 +105,5 @@ setInterval(tick, 500);
 addEventListener("keydown", onKey);
 addEventListener("pointerdown", () => (pressing = true));
 for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, () => (pressing = false));
-addEventListener("click", (event) => event.target.closest("[aria-disabled=true]") && event.preventDefault());
+addEventListener("click", onClick);
 if (shown.size) setTimeout(keepFresh, REFRESH_MS);
