@@ -24,6 +24,7 @@ _COMMANDS = {
     "running": ["worker", "purge", "erase"],
     "console": ["console"],
     "users": ["users"],
+    "mcp": ["mcp"],
     "policy": ["policy"],
     "review": ["review"],
     "replay": ["replay"],

@@ -56,7 +56,8 @@ class Connection:
         """Set if the server is spoken to without a handshake, so that each request must name it."""
         self.is_open = True
         self.definitions: dict[str, Json] = {}
-        self.tools_changed = True
+        self.list_version, self.declared_version = 1, 0  # they differ while the gate's tools are out of date
+        self.listing = threading.Lock()
         self._relay, self._ended = relay or self._answer_alone, ended
         self._pending: dict[RequestId, Deliver] = {}
         self._prefix, self._numbers = f"stayhand-{secrets.token_hex(8)}-", itertools.count(1)
@@ -147,7 +148,7 @@ class Connection:
 
     def _receive(self, message: Json) -> None:
         if "method" in message:
-            self.tools_changed |= message["method"] == "notifications/tools/list_changed"
+            self.list_version += message["method"] == "notifications/tools/list_changed"
             self._relay(message)
         elif not wire.is_id(message.get("id")):
             self._relay(message)
@@ -183,7 +184,7 @@ def is_url(command: Sequence[str]) -> bool:
 
 def result_of(response: Json) -> Json:
     if isinstance(response, wire.Unanswered):
-        raise Lost(response["error"]["message"])
+        raise (NotDone if isinstance(response, wire.Undelivered) else Lost)(response["error"]["message"])
     if not isinstance(response.get("result"), dict):
         raise ServerError(part(response, "error"))
     return part(response, "result")

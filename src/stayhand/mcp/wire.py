@@ -15,6 +15,7 @@ CLIENT = "io.modelcontextprotocol/clientInfo"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
+HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_REVISION, OPEN_A_LINK_FIRST = -32020, -32021, -32022, -32042
 MAX_MESSAGE = 64 * 1024 * 1024
 
 
@@ -35,6 +36,10 @@ class Verbatim(Json):
 
 class Unanswered(Json):
     """An error that stands in for an answer which will never come."""
+
+
+class Undelivered(Unanswered):
+    """The request never reached the server."""
 
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -89,6 +94,16 @@ def failure(request_id: RequestId | None, code: int, text: str) -> Json:
 
 def unanswered(request_id: RequestId, why: str) -> Json:
     return Unanswered(failure(request_id, INTERNAL_ERROR, why))
+
+
+def undelivered(request_id: RequestId, why: str) -> Json:
+    return Undelivered(unanswered(request_id, why))
+
+
+def revision_of(message: Json) -> str | None:
+    """The revision that a request names, if it is of those with no handshake."""
+    revision = part(message, "params", "_meta").get(REVISION)
+    return revision if isinstance(revision, str) else None
 
 
 def text_of(result: Json) -> str:
