@@ -1,5 +1,8 @@
 """`stayhand init`: a starter policy, and a script that uses it."""
 
+import os
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -73,23 +76,63 @@ def register(app: typer.Typer) -> None:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FOLDER | -- COMMAND…]", help="Where to write them, or the MCP server's command."),
+    ] = None,
+    from_mcp: Annotated[
+        bool, typer.Option("--from-mcp", help="Write policy.yaml here, for the server that COMMAND starts.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a starter policy.yaml and agent.py. It never overwrites a file."""
+    """Write a starter policy.yaml and agent.py, or a policy for an MCP server. It never overwrites a file."""
+    if from_mcp:
+        return _from_mcp(words or [], as_json)
+    if words and len(words) > 1:
+        raise BadInput("give one folder; for an MCP server: stayhand init --from-mcp -- COMMAND…")
+    folder = Path(*words or ())
     paths = {folder / name: text for name, text in _FILES.items()}
-    try:
-        # Each file is written for the other, so half of the pair would not work.
-        if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
-            raise Error(f"nothing was written, to keep {' and '.join(taken)}; try: stayhand init NEW_FOLDER")
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, text in paths.items():
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-    except OSError as error:
-        raise BadInput(f"cannot write {error.filename}: {error.strerror}") from None
+    # Each file is written for the other, so half of the pair would not work.
+    _must_be_free(paths, "try: stayhand init NEW_FOLDER")
+    _write(paths)
     if as_json:
         return print_json({"written": [str(path) for path in paths]})
     where = "" if folder == Path() else f", in {folder}"
     print(visible(f"Wrote {' and '.join(map(str, paths))}. Next{where}:"))
     return print(_NEXT)
+
+
+def _from_mcp(command: list[str], as_json: bool) -> None:
+    from stayhand.mcp import starter
+    from stayhand.mcp.upstream import open_upstream
+
+    if not command:
+        raise BadInput("give the server's command, as in: stayhand init --from-mcp -- npx -y SERVER")
+    path = Path("policy.yaml")
+    _must_be_free([path], "run this in another folder")
+    with open_upstream(command) as server:
+        tools = server.list_tools()
+    kit = starter.fitting_kit(tools)
+    _write({path: starter.starter_policy(tools, kit)})
+    # A client starts its servers from anywhere, and often without the shell's PATH.
+    client = starter.client_configuration([sys.executable, "-m", "stayhand"], str(path.absolute()), kit, command)
+    if as_json:
+        return print_json({"written": [str(path)], "tools": len(tools), "kit": kit, "client": client})
+    fits = f"The {kit} kit fits this server." if kit else "Each of them asks, until you give it another kind there."
+    print(f"Wrote {path}, with {len(tools)} tools. {fits}\nPaste this into your MCP client's configuration:\n")
+    return print_json(client)
+
+
+def _must_be_free(paths: Iterable[Path], fix: str) -> None:
+    if taken := [str(path) for path in paths if os.path.lexists(path)]:
+        raise Error(f"nothing was written, to keep {' and '.join(taken)}; {fix}")
+
+
+def _write(texts: dict[Path, str]) -> None:
+    try:
+        for path, text in texts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise BadInput(f"cannot write {error.filename}: {error.strerror}") from None

@@ -15,7 +15,9 @@ from stayhand.gate.tool import Hook
 from stayhand.mcp.declared_calls import DeclaredCalls
 from stayhand.mcp.declared_origin import ORIGIN, Origin, origin_of
 from stayhand.mcp.kits import kit_named
-from stayhand.mcp.kits.base import Json, Kit, Server
+from stayhand.mcp.kits.base import Kit
+from stayhand.mcp.upstream import Upstream
+from stayhand.mcp.wire import Json
 from stayhand.model.action import digest_of
 from stayhand.model.effect import Effect
 from stayhand.model.values import encode_sorted
@@ -45,7 +47,7 @@ class Guards:
         (self._changed.add if changed else self._changed.discard)(name)
         return changed
 
-    def options(self, gate: Gate, upstream: Server, definition: Mapping[str, Any]) -> Json:
+    def options(self, gate: Gate, upstream: Upstream, definition: Mapping[str, Any]) -> Json:
         """The keywords of `gate.tool`, and perhaps `after`, for the tool to call with the server's raw result."""
         name = definition["name"]
         given = self.policy.rule(name).given
@@ -69,7 +71,7 @@ class Guards:
             kind = "final"
         return hooks | {"kind": kind}
 
-    def _kit(self, name: str, gate: Gate, upstream: Server) -> Kit:
+    def _kit(self, name: str, gate: Gate, upstream: Upstream) -> Kit:
         if (key := (name, id(gate), id(upstream))) not in self._started:
             self._started[key] = self._kits[name](gate, upstream, self._command, self._protect)
         return self._started[key]

@@ -4,7 +4,9 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from stayhand.gate.context import ActionView, current
-from stayhand.mcp.kits.base import Json, Server, data_of, look, make_calls
+from stayhand.mcp.kits.base import data_of, look, make_calls
+from stayhand.mcp.upstream import Upstream
+from stayhand.mcp.wire import Json
 from stayhand.model.effect import Effect
 from stayhand.model.errors import NotDone, PolicyError
 from stayhand.model.values import pack
@@ -14,7 +16,7 @@ from stayhand.policy.schema import ToolRules
 
 
 class DeclaredCalls:
-    def __init__(self, rules: ToolRules, server: Server, changed: Container[str]) -> None:
+    def __init__(self, rules: ToolRules, server: Upstream, changed: Container[str]) -> None:
         self._rules, self._server, self._changed = rules, server, changed
 
     def hooks(self) -> Json:

@@ -36,8 +36,10 @@ class Bounds:
             raise NotDone(f"{text} leads through a loop of links")
         if any(root.is_relative_to(path) for root in self.roots):
             raise NotDone(f"{text} is a root or holds one; name something inside a root")
-        if not any(path.is_relative_to(root) for root in self.roots):
+        if not (holders := [root for root in self.roots if path.is_relative_to(root)]):
             raise NotDone(f"{text} is outside the folders that this tool may change")
+        if all(".git" in map(str.casefold, path.parts[len(root.parts) :]) for root in holders):
+            raise NotDone(f"{text} is protected: a change in .git can run code, which no undo takes back")
         if self._is_protected(path):
             raise NotDone(f"{text} is protected, or holds or leads to something that is")
         return path

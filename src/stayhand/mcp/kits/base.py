@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Protocol, TypeVar
+from itertools import pairwise
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from stayhand.gate.gate import Gate
+from stayhand.mcp.upstream import ToolError, Upstream
+from stayhand.mcp.wire import Json, text_of
 from stayhand.model.effect import Consequence, Effect
-from stayhand.model.errors import BadInput, NotDone
+from stayhand.model.errors import BadInput, Error, NotDone
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 READ: Json = {"kind": "read"}
 UNDOABLE: Json = {"kind": "undoable"}
@@ -24,10 +26,6 @@ MOSTLY_UNDOABLE: Json = UNDOABLE | {
 }
 
 
-class Server(Protocol):
-    def call_tool(self, name: str, arguments: Json, /) -> Json: ...
-
-
 class Kit:
     rules: ClassVar[Mapping[str, Json]]
     """Its part of the policy, by tool."""
@@ -36,47 +34,46 @@ class Kit:
     undoes_alone: ClassVar[bool] = False
     """Its undos never call the server, so they work once the proxy has exited."""
 
-    def __init__(self, gate: Gate, server: Server, command: Sequence[str], protect: Sequence[str]) -> None:
+    def __init__(self, gate: Gate, server: Upstream, command: Sequence[str], protect: Sequence[str]) -> None:
         self.gate, self.server, self.command, self.protect = gate, server, command, protect
 
     def hooks(self, tool: str) -> Json:
-        """Any of `preview` (given the arguments as one dict), `undo`, `check` and `after`."""
+        """Any of `preview` (given the arguments as one dict), `undo`, `check`, `fails_cleanly` and `after`."""
         raise NotImplementedError
 
+    def option(self, *flags: str) -> str | None:
+        """The value of one of the server's own options."""
+        words = [piece for word in self.command for piece in (word.split("=", 1) if word[:2] == "--" else [word])]
+        return next((value for flag, value in reversed(list(pairwise(words))) if flag in flags), None)
 
-def text_of(result: Mapping[str, Any]) -> str:
-    return "\n".join(block["text"] for block in result.get("content") or () if block.get("type") == "text")
 
-
-def data_of(result: Mapping[str, Any]) -> Any:
+def data_of(result: Json) -> Any:
     """A result as expressions see it."""
     structured = result.get("structuredContent")
     return {"text": text_of(result)} if structured is None else structured
 
 
-def ask(server: Server, tool: str, arguments: Json) -> Any:
+def ask(server: Upstream, tool: str, arguments: Json) -> Any:
     result = server.call_tool(tool, arguments)
     if result.get("isError"):
-        raise NotDone(text_of(result) or f"{tool} failed")
+        raise ToolError(text_of(result) or f"{tool} failed")
     return data_of(result)
 
 
-def look(server: Server, tool: str, arguments: Json) -> Any:
+def look(server: Upstream, tool: str, arguments: Json) -> Any:
     """For a read, whose failure, of whatever sort, has changed nothing."""
     try:
         return ask(server, tool, arguments)
-    except NotDone:
-        raise
-    except Exception as error:
-        raise NotDone(f"{tool} failed: {error}") from error
+    except Error as error:
+        raise NotDone(str(error)) from error
 
 
-def make_calls(server: Server, calls: Sequence[tuple[str, Json]]) -> None:
+def make_calls(server: Upstream, calls: Sequence[tuple[str, Json]]) -> None:
     """Only the first call can fail cleanly. After it, an undo that stops is half done."""
     for done, (tool, arguments) in enumerate(calls):
         try:
             ask(server, tool, arguments)
-        except NotDone as error:
+        except Error as error:
             if done:
                 raise RuntimeError(f"only {done} of its {len(calls)} calls were made: {error}") from error
             raise

@@ -5,14 +5,16 @@ import unicodedata
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from stayhand.gate.context import ActionView, current
 from stayhand.kits.files import FileChanges
-from stayhand.mcp.kits.base import READ, UNDOABLE, Json, Kit, look, text_of, typed
+from stayhand.mcp.kits.base import READ, UNDOABLE, Kit, look, typed
+from stayhand.mcp.upstream import ToolError
+from stayhand.mcp.wire import Json, text_of
 from stayhand.model.effect import Effect
 from stayhand.model.errors import NotDone
 from stayhand.model.text import listed, shorten, storable
@@ -35,7 +37,7 @@ class _Write(_Place):
 
 class _Edit(_Place):
     edits: list[Json]
-    dryRun: bool = False  # noqa: N815
+    dryRun: bool = False
 
 
 class _Move(Struct):
@@ -67,8 +69,10 @@ class FilesKit(Kit):
         }
         if tool not in previews:
             return {}
-        preview = partial(self._preview, previews[tool])
-        return {"preview": preview, "undo": self._undo, "check": self._check, "after": self._after}
+        hooks: Json = {"undo": self._undo, "check": self._check, "after": self._after}
+        if tool in ("edit_file", "move_file"):  # each ends in one rename
+            hooks["fails_cleanly"] = ToolError
+        return hooks | {"preview": partial(self._preview, previews[tool])}
 
     def _preview(self, describe: Callable[[FileChanges, list[str], Json], Effect], arguments: Json) -> Effect:
         # Asked each time, since the client's roots replace the command line's whenever it sends them.
@@ -98,7 +102,7 @@ class FilesKit(Kit):
 
     def _after(self, result: Json) -> None:
         action = current()
-        if (changes := self._of(action)) and not result.get("isError"):
+        if changes := self._of(action):
             # If nothing changed here, the server wrote somewhere that we cannot see, and no undo may claim success.
             idle_edit = action.tool == "edit_file" and "\n@@ " not in text_of(result)
             if idle_edit or changes.check(action) is not False:
@@ -125,13 +129,16 @@ class FilesKit(Kit):
         return self._by_roots[key]
 
     @cached_property
-    def _by_roots(self) -> dict[Any, FileChanges]:
+    def _by_roots(self) -> dict[tuple[str, ...], FileChanges]:
         return {}
 
 
 def _write(changes: FileChanges, roots: list[str], arguments: Json) -> Effect:
     call = typed(arguments, _Write)
-    return changes.preview_write(locate(call.path, roots), call.content.encode())
+    place = locate(call.path, roots)
+    if not place.parent.is_dir():
+        raise NotDone(f"the folder of {call.path} does not exist; create it first")
+    return changes.preview_write(place, call.content.encode())
 
 
 def _create_directory(changes: FileChanges, roots: list[str], arguments: Json) -> Effect:

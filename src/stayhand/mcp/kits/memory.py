@@ -7,7 +7,9 @@ from typing import ClassVar, NamedTuple
 from msgspec import Struct, field, to_builtins
 
 from stayhand.gate.context import ActionView
-from stayhand.mcp.kits.base import READ, UNDOABLE, Json, Kit, look, make_calls, typed
+from stayhand.mcp.kits.base import READ, UNDOABLE, Kit, look, make_calls, typed
+from stayhand.mcp.upstream import ToolError
+from stayhand.mcp.wire import Json
 from stayhand.model.effect import Effect
 from stayhand.model.errors import NotDone
 from stayhand.model.text import listed
@@ -123,7 +125,10 @@ class MemoryKit(Kit):
     variables = ("MEMORY_FILE_PATH",)
 
     def hooks(self, tool: str) -> Json:
-        return {"preview": partial(self._preview, tool), "undo": self._undo} if tool in _WRITES else {}
+        if tool not in _WRITES:
+            return {}
+        # The server saves the whole graph with one rename, so an error means that nothing was written.
+        return {"preview": partial(self._preview, tool), "undo": self._undo, "fails_cleanly": ToolError}
 
     def _preview(self, tool: str, arguments: Json) -> Effect:
         change = _WRITES[tool][1](self._graph(), typed(arguments, _Arguments))
