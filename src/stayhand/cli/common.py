@@ -64,7 +64,7 @@ def open_operator(store: str | None, name: str | None = None) -> "Operator":
 
     if store and "://" not in store and not Path(store).expanduser().is_file():
         raise BadInput(f"there is no ledger at {store}")
-    return Operator(name or _login(), store=store, via="cli")
+    return Operator(name or login(), store=store, via="cli")
 
 
 def on_same_store(command: str, store: str | None) -> str:
@@ -108,7 +108,7 @@ def load_gate(path: str, store: str | None = None) -> "Gate":
     return gate
 
 
-def _login() -> str:
+def login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name, and must still be able to stop
