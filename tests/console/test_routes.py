@@ -14,6 +14,7 @@ from tests.console.conftest import signed_in, visitor, with_token
 from tests.postgres_server import free_port
 
 MARK = "zq7marker"
+HOSTILE = f"{MARK}\"'></textarea></title><zq7 on=1> <!channel>\r\nX-Injected: 1"
 SETTINGS = {
     "oidc": {"issuer": f"http://127.0.0.1:{free_port()}", "client_id": "console", "client_secret": MARK},
     "slack": {"bot_token": MARK, "team_id": "T1", "signing_secret": MARK, "api_url": f"http://127.0.0.1:{free_port()}"},
@@ -58,16 +59,16 @@ def acme(make_gate, maria):
     def tool(name, kind="final", **options):
         def body(note: str):
             if name == "charge":
-                raise ConnectionError(MARK)
-            return MARK
+                raise ConnectionError(note)
+            return note
 
         return gate.tool(kind, name=name, preview=describe, **options)(body)
 
     tools = [*map(tool, ["refund", "mail", "charge", "close"]), tool("archive", "undoable", undo=lambda action: None)]
-    with gate.run(id="ticket-1", tenant="acme", request=MARK):
-        outcomes = [call(MARK + "!" * n) for n, call in enumerate(tools)]
+    with gate.run(id="ticket-1", tenant="acme", request=HOSTILE):
+        outcomes = [call(HOSTILE + "!" * n) for n, call in enumerate(tools)]
     assert [o.status for o in outcomes] == ["awaiting_approval", "held", "unknown", "awaiting_confirmation", "done"]
-    maria.stop(MARK, tenant="acme", gate="desk", tool="other")
+    maria.stop(HOSTILE, tenant="acme", gate="desk", tool="other")
     return outcomes
 
 
@@ -89,7 +90,7 @@ def send(client, app, method, path, outcome, **changes):
         del values["run"]
     if not path.startswith("/api/v1"):
         if method != "POST":
-            return client.request(method, url, params=values)
+            return client.request(method, url, params=values | changes)
         values |= {"csrf": getattr(client, "csrf", ""), "happened": "yes", "argument:note": "edited"}
         return client.post(url, data=values | changes)
     values |= {"happened": True, "arguments": {"note": "edited"}}
@@ -152,6 +153,22 @@ def test_no_route_tells_or_changes_anything_for_those_with_no_right_to_it(make_a
     before = contents(ledger)
     responses = [send(admin, app, method, path, outcome) for outcome in acme]
     assert contents(ledger) != before if changes_things else any(MARK in response.text for response in responses)
+
+
+def test_markup_and_header_breaks_stay_text_on_every_route(make_app, acme):
+    app, ada = make_app(SETTINGS), Member("<zq7>ada", "admin")
+    browser, program = signed_in(app, ada), with_token(app, ada)
+    typed = dict.fromkeys(["q", "next", "reason", "top_up", "name", "argument:note"], HOSTILE)
+    escaped = set()
+    for method, path in ROUTES:
+        for outcome in acme if path != "/signout" else []:
+            client = program if path.startswith("/api/") else browser
+            for response in (send(client, app, method, path, outcome, **changes) for changes in ({}, typed)):
+                assert "x-injected" not in response.headers and response.status_code != 500
+                if "html" in response.headers.get("content-type", ""):
+                    assert "<zq7" not in response.text
+                    escaped |= {path} if "&lt;zq7 on" in response.text else set()
+    assert {"/", "/history", "/run", "/stops", "/actions/{action_id}"} <= escaped
 
 
 def test_the_walk_reaches_every_part_of_the_app():
