@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stayhand.gate.attempts import Perform, attempt
 from stayhand.gate.cases import Case
 from stayhand.gate.core import Core
 from stayhand.gate.recording import draft, record, refuse, stopped
@@ -30,6 +31,7 @@ class Manner:
     dry_run: bool = False
     planning: bool = False
     deliberate: bool = False  # the agent asked for a second time
+    perform: Perform = attempt  # what carries it out once it may run
     out_of_patience: bool = False
     action_id: str = field(default_factory=new_id)
 

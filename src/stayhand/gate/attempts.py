@@ -24,6 +24,9 @@ from stayhand.model.values import encode, pack_result, shown
 from stayhand.oversight.endings import doubted, failed, save_ending, succeeded
 from stayhand.oversight.lapses import lock_for
 
+Perform = Callable[..., Steps[Outcome[Any]]]
+"""Takes the arguments of `attempt`."""
+
 MAX_STORED_RESULT = 1024 * 1024
 
 # A framework's own pause, known by name so that no framework need be imported.

@@ -95,6 +95,8 @@ def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Act
         if isinstance(error, StillRunning) and error.interruption:
             raise error.interruption from None
         return Case(call, Ruling(_preview_refusal(core, tool, request, error)), resolved=False)
+    if effect.undo_until and to_instant(effect.undo_until) <= core.now():  # this one call has no way back
+        call = replace(call, reversible=False)
     # Judged as it really is: otherwise a model could hide any value from the rules by also passing it as a secret.
     unmasked = replace(call, arguments=call.arguments | request.unmasked, effect=effect) if request.secrets else None
     call = replace(call, effect=_mask_effect(effect, request.secrets) if unmasked else effect)

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from stayhand.gate.admission import Admitted, Manner, admit, answer_before_preview
-from stayhand.gate.attempts import attempt, never_started
+from stayhand.gate.attempts import Perform, attempt, never_started
 from stayhand.gate.cases import invoke, prepare, refusal, unrecorded_view
 from stayhand.gate.context import enclosing_ids
 from stayhand.gate.core import Core, importing_only
@@ -43,7 +43,14 @@ _READ = Decision(kind="read")
 
 
 def guarded_call(
-    core: Core, tool: Tool, given: Given, *, call_id: str | None = None, dry_run: bool = False, deliberate: bool = False
+    core: Core,
+    tool: Tool,
+    given: Given,
+    *,
+    call_id: str | None = None,
+    dry_run: bool = False,
+    deliberate: bool = False,
+    perform: Perform = attempt,
 ) -> Steps[Outcome[Any]]:
     if importing_only.get():
         raise BadInput(
@@ -65,10 +72,10 @@ def guarded_call(
             secrets = {name: pack_result(named[name], ()) for name in tool.secret if name in named}
             why = masked(storable(str(error)), spellings(secrets))
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", why), dry_run)
+        manner = partial(Manner, Turn(enclosing_ids()), dry_run, frame.planning, deliberate, perform)
         if tool.ungated and not core.misspelt_rule(tool):
-            return (yield from _read(core, tool, frame, request, dry_run))
-        manner = Manner(Turn(enclosing_ids()), dry_run, frame.planning, deliberate)
-        outcome = yield from _decide_and_act(core, tool, frame, request, manner)
+            return (yield from _read(core, tool, frame, request, dry_run, manner))
+        outcome = yield from _decide_and_act(core, tool, frame, request, manner())
     except LedgerUnavailable as error:
         return unavailable(core, call, error)
     return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
@@ -115,7 +122,9 @@ def _past_deadline(core: Core, call: Call) -> Decision | None:
     return None
 
 
-def _read(core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool) -> Steps[Outcome[Any]]:
+def _read(
+    core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool, manner: Callable[[], Manner]
+) -> Steps[Outcome[Any]]:
     """A read that the policy does not gate is checked, but not recorded."""
     call = request.call
     if stop := core.ledger.read(lambda s: switches.conditions(s, core.name, tool.name, call.run)).stop:
@@ -126,7 +135,7 @@ def _read(core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool)
         if case.ruling.decision.refused:
             return refused(core, call, case.ruling.decision, dry_run, case.ruling.out_of_scope)
         if case.ruling.decision.asks:
-            return (yield from _decide_and_act(core, tool, frame, request, Manner(Turn(set()), dry_run)))
+            return (yield from _decide_and_act(core, tool, frame, request, manner()))
     if dry_run:
         return Outcome(Action(call=call, status="previewed", decision=_READ, created_at=0), dry_run=True)
     view = unrecorded_view(core, tool, frame, call, request.values)
@@ -154,11 +163,11 @@ def _decide_and_act(core: Core, tool: Tool, frame: Frame, request: Request, mann
         action = action if repeat else action.to("previewed" if action.status == "running" else action.status, id="")
         return Outcome(action, repeat=repeat, dry_run=True, foreign=foreign, note=note)
     if action.status == "running" and not repeat:
-        return (yield from attempt(core, tool, frame._replace(planning=False), request, action, DO))
+        return (yield from manner.perform(core, tool, frame._replace(planning=False), request, action, DO))
     if action.status in WAITING and not foreign:
         core.park(action, request.values)
         if repeat and is_due(action, core.now()) and not action.plan:
-            outcome = yield from release(core, action, for_caller=True)
+            outcome = yield from release(core, action, for_caller=True, perform=manner.perform)
             outcome.repeat = not action.needs_caller
             return outcome
     return Outcome(action, core.watch, repeat=repeat, foreign=foreign, note=note)

@@ -1,12 +1,11 @@
 """Carrying out a delayed action, after checking again that it is still what was decided."""
 
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from msgspec.structs import replace
 
-from stayhand.gate.attempts import attempt, claim
+from stayhand.gate.attempts import Perform, attempt, claim
 from stayhand.gate.cases import Case, prepare, refusal, rule
 from stayhand.gate.context import enclosing_ids
 from stayhand.gate.core import Core
@@ -30,8 +29,6 @@ from stayhand.oversight.waiting import asking, drop
 from stayhand.oversight.watching import answer
 from stayhand.policy.judging import Ruling
 from stayhand.policy.rules import Policy
-
-Perform = Callable[..., Steps[Outcome[Any]]]
 
 TURN_PATIENCE = 30.0
 """Seconds that a call waits for another write to the same target."""

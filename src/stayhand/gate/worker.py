@@ -20,6 +20,7 @@ from stayhand.ledger.session import Session
 from stayhand.model.errors import Error, LedgerUnavailable
 from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
 from stayhand.oversight.lapses import current, lapsed
+from stayhand.oversight.polling import background
 
 CONCURRENCY = 8
 _LAPSE_EVERY = 0.5
@@ -56,7 +57,7 @@ class Worker:
             self._stopping = threading.Event()
             self._beat()
             self._core.chores.append(self._beat)
-            self._thread = _thread("stayhand worker", partial(self._poll, self._stopping))
+            self._thread = background("worker", partial(self._poll, self._stopping))
 
     def stop(self, timeout: float | None) -> bool:
         """Take nothing more, and wait for what is in hand. False if some of it is still running."""
@@ -121,7 +122,7 @@ class Worker:
         for job in self._due(skip, full, places) if places > 0 else ():
             if in_hand.total() < concurrency and in_hand[job.group] < share and self._take(job):
                 in_hand[job.group] += 1
-                _thread(f"stayhand {job.group}", partial(self._do, job, in_background=True))
+                background(job.group, partial(self._do, job, in_background=True))
 
     def _forget_old_tries(self) -> None:
         oldest = time.monotonic() - 120
@@ -207,9 +208,3 @@ class Worker:
                 outbox.drop_old(session, topic, core.name)
 
         core.ledger.transact(None, write)
-
-
-def _thread(name: str, target: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=Context().run, args=(target,), name=name, daemon=True)
-    thread.start()
-    return thread

@@ -195,7 +195,7 @@ class Action(msgspec.Struct, kw_only=True, omit_defaults=True):
         return ended and self.verdict is not None and self.verdict.person
 
     def undo_deadline(self, happened_at: int) -> int | None:
-        if not (self.call.reversible or self.call.purgeable):
+        if self.is_read or not (self.call.reversible or self.call.purgeable):
             return None
         effect = self.effect
         if effect.undo_until:
