@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stayhand.cli.common import AsOption, StoreOption, _login, checked_name, on_same_store
+from stayhand.cli.common import AsOption, StoreOption, login, checked_name, on_same_store
 from stayhand.model.errors import BadInput
 from stayhand.model.run import DEFAULT_TENANT
 
@@ -73,7 +73,7 @@ def mcp(
     where = None if ledger.is_default and "STAYHAND_STORE" not in os.environ else ledger.driver.name
     headers = dict(map(_header, header or []))
     proxy = Proxy(
-        server, command, headers, person or _login(), lambda id: on_same_store(f"stayhand approve {id}", where)
+        server, command, headers, person or login(), lambda id: on_same_store(f"stayhand approve {id}", where)
     )
     logging.getLogger("stayhand").addHandler(log.Handler())
     try:

@@ -84,7 +84,7 @@ class Connection:
         try:
             self._link.send(message)
         except NotDone:
-            if not answered or self._pending.pop(message["id"], None):
+            if answered is None or self._pending.pop(message["id"], None) is not None:
                 raise
 
     def abandon(self, request_id: RequestId, why: str) -> None:
