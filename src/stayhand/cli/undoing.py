@@ -95,7 +95,7 @@ def undo(
 def _without_worker(
     operator: Operator, cards: list[Card], command: list[str], again: list[str], store: str | None
 ) -> str | None:
-    """Carry out here what an MCP proxy that has exited would have. Gives advice if that needs its server."""
+    """Carry out here the undos that need none of the application's code. Gives advice if one needs an MCP server."""
     if not (unattended := [card.id for card in cards if operator.advice(card)]):
         return None
     from stayhand.mcp import offline

@@ -1,4 +1,7 @@
-"""Carrying out a person's undos once the proxy has exited. No command is ever taken from the ledger to run."""
+"""Carrying out a person's undos once the proxy, or whatever wrote the files, has exited.
+
+No command is ever taken from the ledger to run.
+"""
 
 import os
 import shlex
@@ -11,6 +14,7 @@ import msgspec
 from stayhand.gate.drivers import drive
 from stayhand.gate.gate import Gate
 from stayhand.gate.reversing import carry_out_undo
+from stayhand.kits.files.changes import FileChanges, roots_to_undo_alone, shelf
 from stayhand.ledger import actions, registry
 from stayhand.ledger.store import Ledger
 from stayhand.mcp.declared import Guards
@@ -27,9 +31,9 @@ class _Undoer(Gate):
     """It only undoes. It is never started, so nothing that waits is released and no worker is announced."""
 
     def undo_now(self, action: Action, options: Json) -> None:
-        if action.call.tool not in self.declared:
-            hooks: Json = {name: options[name] for name in ("undo", "fails_cleanly") if name in options}
-            self.tool(name=action.call.tool, **hooks)(_no_server.call_by_name)
+        hooks: Json = {name: options[name] for name in ("undo", "fails_cleanly") if name in options}
+        self.withdraw(action.call.tool)  # an earlier action's hooks may be those of another policy
+        self.tool(name=action.call.tool, **hooks)(_no_server.call_by_name)
         drive(carry_out_undo(self._core, action))
 
     @contextmanager
@@ -56,21 +60,24 @@ _no_server = _NoServer()
 
 
 def carry_out_undos(store: str | None, action_ids: Sequence[str], command: Sequence[str]) -> Origin | None:
-    """Of one gate, in order, up to the first that needs the server if no `command` starts it. Gives that one's."""
+    """Of one gate, in order, up to the first that needs more than is here. Gives its origin, if it needs a server."""
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(store)))
         found = ledger.read(lambda session: actions.get_many(session, action_ids))
-        due = [(found[name], origin) for name in action_ids if (origin := _origin(found[name]))]
-        if not due:
-            return None
-        gate, server = stack.enter_context(_Undoer(due[0][0].call.gate, store=store, worker=False)), None
+        gate, server = stack.enter_context(_Undoer(found[action_ids[0]].call.gate, store=store, worker=False)), None
         stack.enter_context(gate.renewing_leases())
         guards: dict[str | None, Guards] = {}
-        for action, origin in due:
-            alone = origin.undone_by is not None and kit_named(origin.undone_by).undoes_alone
-            if not alone and not command:
-                return origin
-            if not alone:
+        for action in (found[name] for name in action_ids if found[name].status == "undoing"):
+            restore = unpack(action.restore)
+            if (roots := roots_to_undo_alone(restore)) and shelf(gate).is_dir():
+                gate.undo_now(action, {"undo": FileChanges(gate, roots).undo})
+                continue
+            if not isinstance(restore, dict) or ORIGIN not in restore:
+                break
+            origin = msgspec.convert(restore[ORIGIN], Origin)
+            if origin.undone_by is None or not kit_named(origin.undone_by).undoes_alone:
+                if not command:
+                    return origin
                 _must_be_the_same(origin, command)
                 server = server or stack.enter_context(open_upstream(command))
             if (key := action.decision.policy_hash) not in guards:
@@ -89,11 +96,6 @@ def advice(origin: Origin, undo_command: str) -> str:
         f"the server. Or run this, with any environment that the client gives the server{fill_in}:\n"
         f"cd {shlex.quote(origin.folder)} && {settings and 'env '}{settings}{undo_command} -- {origin.command}"
     )
-
-
-def _origin(action: Action) -> Origin | None:
-    restore = unpack(action.restore) if action.status == "undoing" else None
-    return msgspec.convert(restore[ORIGIN], Origin) if isinstance(restore, dict) and ORIGIN in restore else None
 
 
 def _policy_of(ledger: Ledger, action: Action) -> Json | None:

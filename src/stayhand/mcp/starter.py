@@ -1,7 +1,7 @@
 """A first policy for an MCP server, from its real list of tools, and the client configuration that uses it."""
 
-import json
 import re
+import string
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +11,7 @@ from stayhand.mcp.wire import Json, part
 from stayhand.model.text import shorten, visible
 from stayhand.policy.rules import is_glob
 
+_SAFE = frozenset(f"{string.ascii_letters}{string.digits} _-./:[]*?")
 _HEAD = """\
 # What an agent may do with this MCP server. After each change: stayhand policy check policy.yaml
 #
@@ -77,4 +78,4 @@ def _key(name: str) -> str:
     if is_glob(name):
         name = re.sub(r"[*?[]", r"[\g<0>]", name)
     plain = re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) and name.lower() not in ("true", "false", "null")
-    return name if plain else json.dumps(name)
+    return name if plain else '"{}"'.format("".join(c if c in _SAFE else f"\\U{ord(c):08x}" for c in name))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from platformdirs import user_data_path
 
-from stayhand.gate.context import ActionView
+from stayhand.gate.context import ActionView, views
 from stayhand.gate.gate import Gate
 from stayhand.kits.files import texts, trees
 from stayhand.kits.files.bounds import Bounds, Where, absolute_paths, is_direct
@@ -41,6 +41,7 @@ class _Kept(msgspec.Struct):
     new_folders: list[str]
     receipt: str  # the name under which `record_result` writes
     renamed: bool
+    roots: list[str] = []  # only if any process could carry out its undo
 
 
 class FileChanges:
@@ -179,6 +180,7 @@ class FileChanges:
             new_folders=sorted({str(folder) for change in changes for folder in missing_folders(change.path.parent)}),
             receipt=f"result-{os.urandom(16).hex()}",
             renamed=renamed,
+            roots=list(map(str, self.bounds.roots)) if self._is_whole_undo() else [],
         )
         shown = [self._shown(change, with_diff=not renamed) for change in changes]
         return Effect(
@@ -188,6 +190,12 @@ class FileChanges:
             changes=storable("".join(shown)),
             restore={_KEY: msgspec.structs.asdict(kept)},
         )
+
+    def _is_whole_undo(self) -> bool:
+        """Whether the tool being previewed needs none of the application's code, nor its settings, to be undone."""
+        tool = self._gate.declared.get(view.tool) if (view := views.get()) else None
+        plain = tool is not None and getattr(tool.declared.undo, "__func__", None) is FileChanges.undo
+        return plain and self._max_bytes <= MOST_BYTES and self.snapshots.folder == shelf(self._gate)
 
     def _shown(self, change: Change, *, with_diff: bool) -> str:
         """A decision is bound to this text, so wherever it leaves something out it carries a fingerprint."""
@@ -262,6 +270,12 @@ class FileChanges:
         if not tree:
             raise NotDone(f"{path} does not exist")
         return tree
+
+
+def roots_to_undo_alone(restore: object) -> list[str]:
+    """The roots with which any process on this machine can take the action back. None, if it needs the application."""
+    roots = _kept(restore).roots if isinstance(restore, dict) and _KEY in restore else []
+    return roots if all(map(os.path.isdir, roots)) else []
 
 
 def shelf(gate: Gate, snapshots: Where | None = None) -> Path:

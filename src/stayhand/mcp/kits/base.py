@@ -1,7 +1,10 @@
 """What a kit is, and how it talks to its server."""
 
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
@@ -9,10 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from stayhand.gate.gate import Gate
+from stayhand.kits.files.snapshots import Snapshots
 from stayhand.mcp.upstream import ToolError, Upstream
 from stayhand.mcp.wire import Json, text_of
 from stayhand.model.effect import Consequence, Effect
 from stayhand.model.errors import BadInput, Error, NotDone
+from stayhand.model.instants import DAY, SECOND
 
 T = TypeVar("T")
 
@@ -40,6 +45,14 @@ class Kit:
     def hooks(self, tool: str) -> Json:
         """Any of `preview` (given the arguments as one dict), `undo`, `check`, `fails_cleanly` and `after`."""
         raise NotImplementedError
+
+    def tidy(self, snapshots: Snapshots) -> None:
+        """Once a day, drop the snapshots whose undo windows have closed. `stayhand purge` cannot load this gate."""
+        with snapshots.lock("tidied"):
+            stamp = snapshots.folder / "tidied.lock"
+            if time.time() - stamp.stat().st_mtime > DAY / SECOND:
+                stamp.touch()
+                threading.Thread(target=partial(self.gate.purge, execute=True), daemon=True).start()
 
     def option(self, *flags: str) -> str | None:
         """The value of one of the server's own options."""

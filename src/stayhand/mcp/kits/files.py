@@ -83,7 +83,9 @@ class FilesKit(Kit):
             raise NotDone(
                 f"there is no folder {listed(missing)} here, and the files kit must see the same files as the server"
             )
-        effect = describe(self._changes(roots), roots, arguments)
+        changes = self._changes(roots)
+        effect = describe(changes, roots, arguments)
+        self.tidy(changes.snapshots)
         return replace(effect, restore=effect.restore | {_ROOTS: roots}) if effect.restore else effect
 
     def _edit(self, changes: FileChanges, roots: list[str], arguments: Json) -> Effect:

@@ -139,6 +139,7 @@ class GitKit(Kit):
         if tool in ("git_add", "git_reset") and (index := repository.inside("index")).exists():
             with index.open("rb") as file:
                 kept.index = self._snapshots.keep(file), os.fstat(file.fileno()).st_mtime_ns
+        self.tidy(self._snapshots)
         return replace(
             effect,
             summary=f"{effect.summary} in {repository.root.name}",

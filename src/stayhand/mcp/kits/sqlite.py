@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from stayhand.gate.context import ActionView
 from stayhand.mcp.kits.base import MOSTLY_UNDOABLE, READ, Kit, typed, with_no_way_back
+from stayhand.mcp.upstream import ToolError
 from stayhand.mcp.wire import Json, text_of
 from stayhand.model.effect import Effect
 from stayhand.model.errors import NotDone
@@ -57,10 +58,11 @@ class SqliteKit(Kit):
     undoes_alone = True
 
     def hooks(self, tool: str) -> Json:
+        errors = {"after": _raise_errors, "fails_cleanly": ToolError}
         hooks: dict[str, Json] = {
             "read_query": {"preview": self._read},
-            "write_query": {"preview": self._write, "after": _raise_errors},
-            "create_table": {"preview": self._create, "after": _raise_errors, "undo": _drop},
+            "write_query": {"preview": self._write, **errors},
+            "create_table": {"preview": self._create, "undo": _drop, **errors},
         }
         return hooks.get(tool, {})
 
@@ -179,7 +181,7 @@ def _drop(action: ActionView) -> None:
 def _raise_errors(result: Json) -> None:
     """The server reports a failure as an ordinary result."""
     if (text := text_of(result)).startswith(("Database error: ", "Error: ")):
-        raise NotDone(text)
+        raise ToolError(text)
 
 
 def _quoted(name: str) -> str:
