@@ -12,9 +12,18 @@ from stayhand.model.action import LEASE, Action, Call, digest_of
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.marks import Marks, changed_marks
 from stayhand.model.status import ACTIVE, IN_DOUBT, OPEN, STANDING, TRANSITIONS, WAITING
+from stayhand.model.text import visible
 from stayhand.model.values import encode
 
 COLUMNS = "a.id, a.version, a.due_at, a.lapse_at, a.state, a.request, a.restore, a.result"
+REPORTED = ("route", "tier", "code", "arm", "reason_code", "policy_hash", "drafted", "ran_at", "settled_at")
+"""Copies of parts of `state` and `request`, so that a report need not parse either."""
+
+_INSERT = (
+    "INSERT INTO {actions} (id, gate, tool, tenant, account, run_id, run_account, status, version, holder, "
+    f"created_at, changed_at, due_at, lapse_at, state, request, restore, {', '.join(REPORTED)}) "
+    f"VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?{', ?' * len(REPORTED)})"
+)
 
 _decode_state = msgspec.json.Decoder(Action).decode
 _decode_call = msgspec.json.Decoder(Call).decode
@@ -33,6 +42,15 @@ def decode(row: Row) -> Action:
     action.restore = None if restore is None else msgspec.json.decode(restore)
     action.result = None if result is None else msgspec.json.decode(result)
     return action
+
+
+def reported(action: Action) -> Row:
+    """The values of `REPORTED`."""
+    decision, call = action.decision, action.call
+    return (
+        *(decision.route, _label(decision.tier), decision.code, decision.arm, _label(call.effect.reason_code)),
+        *(decision.policy_hash, int(call.drafted), action.ran_at, action.settled_at),
+    )
 
 
 def not_found(action_id: str) -> NotFound:
@@ -127,13 +145,12 @@ def add(
     action = action.but(version=1, digest=digest_of(request), changed_at=now, due_at=due_at, lapse_at=lapse_at)
     state = _state(action)
     session.write(
-        "INSERT INTO {actions} (id, gate, tool, tenant, account, run_id, run_account, status, version, holder, "
-        "created_at, changed_at, due_at, lapse_at, state, request, restore) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?)",
+        _INSERT,
         (
             *(action.id, call.gate, call.tool, call.run.tenant, call.owner, call.run.id, call.run.account),
             *(action.status, action.holder, action.created_at, now, due_at, lapse_at),
             *(state, request.decode(), _json(action.restore)),
+            *reported(action),
         ),
     )
     history.record(session, action.status, action, state, by, via)
@@ -170,7 +187,11 @@ def save(
         "due_at": due_at,
         "lapse_at": lapse_at,
         "state": state,
+        "ran_at": new.ran_at,
+        "settled_at": new.settled_at,
     }
+    if new.decision is not old.decision or new.call is not old.call:
+        changed.update(zip(REPORTED, reported(new), strict=True))
     if old.awaits_purge or new.awaits_purge:
         changed["purge_at"] = (new.undo_until or now) if new.awaits_purge else None
     if new.restore is not old.restore:
@@ -242,6 +263,11 @@ def _ends_a_wait(old: Action, new: Action) -> bool:
 
 def _state(action: Action) -> str:
     return encode(action.but(**_BLANK)).decode()
+
+
+def _label(text: str | None) -> str | None:
+    """A model may have written it, and PostgreSQL cannot hold every character."""
+    return text and (text if text.isprintable() else visible(text))[:200]
 
 
 def _json(packed: Any) -> str | None:

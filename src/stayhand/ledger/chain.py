@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from stayhand.ledger import history
+from stayhand.ledger import actions, history
 from stayhand.ledger.history import Event
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
@@ -95,7 +95,8 @@ def _action_problems(session: Session) -> Iterator[str]:
     """Each action must be what the last row of its history says."""
     after = ""
     while rows := session.query(
-        "SELECT a.id, a.state, a.request, a.result, h.detail, h.digest, a.status, a.gate, a.tool, a.run_id "
+        "SELECT a.id, a.state, a.request, a.result, h.detail, h.digest, a.status, a.gate, a.tool, a.run_id, "
+        f"a.tenant, a.created_at, a.{', a.'.join(actions.REPORTED)} "
         "FROM {actions} a LEFT JOIN {history} h ON h.seq = (SELECT MAX(seq) FROM {history} "
         "WHERE action_id = a.id AND version IS NOT NULL) WHERE a.id > ? ORDER BY a.id LIMIT 200",
         (after,),
@@ -104,10 +105,16 @@ def _action_problems(session: Session) -> Iterator[str]:
             if state != detail or digest_of(request.encode()) != digest:
                 yield f"action {action_id} does not match its history"
                 continue
-            fields, call = msgspec.json.decode(state), msgspec.json.decode(request)
-            if columns != [fields["status"], call["gate"], call["tool"], call["run"]["id"]]:
+            try:
+                action = actions.decode((action_id, 0, None, None, state, request, None, None))
+            except msgspec.DecodeError:
+                yield f"action {action_id} cannot be read"
+                continue
+            call = action.call
+            copies = [action.status, call.gate, call.tool, call.run.id, call.run.tenant, action.created_at]
+            if columns != [*copies, *actions.reported(action)]:
                 yield f"action {action_id} does not match its history"
-            elif fields.get("result_hash") != (result and digest_of(result.encode())):
+            elif action.result_hash != (result and digest_of(result.encode())):
                 yield f"the result of action {action_id} was edited"
         after = rows[-1][0]
     for (action_id,) in session.query(

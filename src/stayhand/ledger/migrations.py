@@ -23,6 +23,15 @@ CREATE TABLE {actions} (
     due_at BIGINT,
     lapse_at BIGINT,
     purge_at BIGINT,
+    route TEXT NOT NULL,
+    tier TEXT,
+    code TEXT,
+    arm TEXT,
+    reason_code TEXT,
+    policy_hash TEXT NOT NULL,
+    drafted INTEGER NOT NULL,
+    ran_at BIGINT,
+    settled_at BIGINT,
     state TEXT NOT NULL,
     request TEXT NOT NULL,
     restore TEXT,
@@ -32,6 +41,25 @@ CREATE INDEX {actions_by_run} ON {actions} (run_id, id);
 CREATE INDEX {actions_due} ON {actions} (gate, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX {actions_lapsing} ON {actions} (gate, lapse_at) WHERE lapse_at IS NOT NULL;
 CREATE INDEX {actions_to_purge} ON {actions} (gate, purge_at) WHERE purge_at IS NOT NULL;
+
+CREATE TABLE {manual} (
+    id {key} PRIMARY KEY,
+    gate {key} NOT NULL,
+    tool TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    account TEXT,
+    target TEXT,
+    origin TEXT NOT NULL,
+    actor TEXT,
+    reason_code TEXT,
+    took BIGINT,
+    at BIGINT NOT NULL,
+    arm TEXT,
+    mistake INTEGER NOT NULL DEFAULT 0,
+    import_key {key} UNIQUE,
+    words TEXT,
+    arguments TEXT
+);
 
 CREATE TABLE {marks} (
     mark {key} NOT NULL, n BIGINT NOT NULL, action_id {key} NOT NULL, PRIMARY KEY (mark, n, action_id)
