@@ -41,8 +41,8 @@ def console(
     # isort: split
     import uvicorn
 
-    from stayhand.console.guards import is_loopback
     from stayhand.console.slack import socket_mode
+    from stayhand.model.addresses import is_loopback
     from stayhand.notify import Notifier
     from stayhand.oversight.people import with_passwords
     from stayhand.settings import load_settings

@@ -78,11 +78,6 @@ def route_path(scope: Scope) -> str:
     return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host.lower() == "localhost"
-
-
 def hide_tokens_from_access_log() -> None:
     logging.getLogger("uvicorn.access").addFilter(_without_tokens)
 

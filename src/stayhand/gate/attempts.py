@@ -204,7 +204,7 @@ def _ending(
     tool: Tool, action: Action, phase: Phase, value: Any, error: BaseException | None, secrets: Sequence[str]
 ) -> Ending:
     if error is None:
-        return _success(value, secrets) if phase is DO and not action.is_read else Ending("succeeded")
+        return success(value, secrets) if phase is DO and not action.is_read else Ending("succeeded")
     if isinstance(error, Abandoned):
         return Ending("not started")
     if is_pause(error) and phase is DO and not action.plan:
@@ -222,7 +222,7 @@ def _ending(
     return Ending("unknown", f"It raised {text.rstrip('.')}. {_DECLARE}")
 
 
-def _success(value: Any, secrets: Sequence[str]) -> Ending:
+def success(value: Any, secrets: Sequence[str]) -> Ending:
     """A result that cannot be stored never turns a success into a failure."""
     if value is None:
         return Ending("succeeded")

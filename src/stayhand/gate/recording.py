@@ -83,7 +83,10 @@ def record(
     """Unless `at_once`, an action that may run is left `ready` for a worker."""
     call = case.call
     if decision.arm == "shadow" and not decision.refused:
-        return actions.add(session, _new(session, call, decision, "shadowed", action_id))
+        # Weighed on meters of its own, so that it shows what would have happened and uses nothing up.
+        apart = [Draw(replace(c, meter=c.meter and f"{c.meter}s"), ceiling) for c, ceiling in case.ruling.draws]
+        decision, charges, _ = weigh_now(session, call, decision, apart)
+        return actions.add(session, _new(session, call, decision, "shadowed", action_id, charges=charges))
     draws = with_latest(core, latest, call, decision, case.ruling.draws)
     weighed = weigh_now(session, call, decision, draws)
     latch(session, weighed.halt)

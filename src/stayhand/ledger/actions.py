@@ -245,7 +245,7 @@ def _is_news(old: Action | None, new: Action) -> bool:
     if (old is not None and old.status == new.status) or new.status in ("planned", "previewed", "shadowed", *ACTIVE):
         return False
     if old is None:
-        return new.status != "ready"
+        return new.status != "ready" and new.decision.arm not in ("shadow", "holdout")
     if new.status == "done" and new.decision.undo_link:
         return True
     at_once = old.status == "running" and not new.delayed and new.status != "unknown"

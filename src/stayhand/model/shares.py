@@ -36,6 +36,8 @@ def shares(action: Action | None) -> set[Share]:
         elif status in WAITING:
             held.add(Share(charge.meter, charge.amount, True, None))
             continue
+        elif status == "shadowed":
+            since = action.created_at
         elif status in RAN and action.ran_at is not None:
             since = action.ran_at
         else:

@@ -187,8 +187,12 @@ def _arm(rollout: Rollout, call: Call) -> str:
     unit = {"account": call.owner, "tenant": run.tenant, "run": run.id}[rollout.by]
     if unit is None:
         raise PolicyError("the rollout is by account, and the call names none")
+    return arm_of(rollout, call.gate, call.tool, run.tenant, unit)
+
+
+def arm_of(rollout: Rollout, gate: str, tool: str, tenant: str, unit: str) -> str:
     # Each unit's place in line is fixed, so raising the stage moves nobody back.
-    hashed = hashlib.sha256(repr((call.gate, call.tool, run.tenant, unit)).encode()).digest()
+    hashed = hashlib.sha256(repr((gate, tool, tenant, unit)).encode()).digest()
     return "agent" if int.from_bytes(hashed[:8]) * 100 < rollout.stage * 2**64 else "holdout"
 
 

@@ -5,6 +5,8 @@ from decimal import Decimal
 from itertools import product
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from stayhand.model.action import Call, Charge, index_key
 from stayhand.model.decision import Decision
 from stayhand.model.errors import PolicyError
@@ -140,7 +142,7 @@ def weigh(
 
 
 def halted(decision: Decision, halt: Switch) -> Decision:
-    lenient = Decision(kind=decision.kind, tier=decision.tier, policy_version=decision.policy_version)
+    lenient = replace(decision, route="run")  # so that the halt is the reason, whatever else refused it
     return lenient.tightened("refuse", "halted", f"the tool {halt.tool} is halted: {halt.reason}")
 
 
