@@ -183,3 +183,13 @@ def test_the_python_kit_is_undone_with_no_worker_unless_its_undo_is_the_applicat
         written, wrapped = files.write_file("x", "new"), own()
     assert [as_json("undo", outcome.id)["status"] for outcome in (written, wrapped)] == ["undone", "undoing"]
     assert os.listdir(docs) == ["own"]
+
+
+def test_once_a_run_is_undone_the_next_proxy_edits_the_same_files_unasked(docs):
+    with proxied(servers.filesystem(docs), "--kit", "files") as done:
+        first = done("write_file", path="x", content="first try")
+        assert stayhand("undo", "--run", first["run"]).returncode == 0
+    with proxied(servers.filesystem(docs), "--kit", "files") as done:
+        for content in ("second try", "first try", "first try"):
+            assert done("write_file", path="x", content=content)["status"] == "done"
+    assert (docs / "x").read_text() == "first try"

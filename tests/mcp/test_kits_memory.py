@@ -1,5 +1,6 @@
 import pytest
 
+from stayhand import Operator
 from stayhand.mcp.upstream import open_upstream
 from tests.mcp import servers
 from tests.mcp.guarding import follow, guarded, proxied, stayhand
@@ -80,3 +81,14 @@ def test_an_undo_refuses_to_lose_what_was_added_since(command):
         assert graph_of(memory.upstream) == since
         assert memory.call("add_observations", observations=[{"entityName": "Z", "contents": ["x"]}]).status == "failed"
         assert memory.call("delete_entities", entityNames=list(map(str, range(21)))).code == "bulk"
+
+
+def test_the_next_proxy_carries_out_an_undo_that_was_waiting_for_the_server(command):
+    with open_upstream(command) as direct, Operator("maria") as maria:
+        before = fill(direct)
+        with proxied(command, "--kit", "memory") as done:
+            deleted = done("delete_entities", entityNames=["A"])
+        card = maria.undo(deleted["id"])
+        with proxied(command, "--kit", "memory"):
+            card.wait(60)
+        assert (maria.show(card.id).status, graph_of(direct)) == ("undone", before)

@@ -10,7 +10,7 @@ import typer
 
 from stayhand.cli.common import JsonOption, print_json
 from stayhand.model.errors import BadInput, Error
-from stayhand.model.text import visible
+from stayhand.model.text import listed, visible
 
 POLICY = """\
 # What the agent may do alone. After each change: stayhand policy check policy.yaml --gate agent:gate
@@ -119,7 +119,10 @@ def _from_mcp(command: list[str], as_json: bool) -> None:
     if as_json:
         return print_json({"written": [str(path)], "tools": len(tools), "kit": kit, "client": client})
     fits = f"The {kit} kit fits this server." if kit else "Each of them asks, until you give it another kind there."
-    print(f"Wrote {path}, with {len(tools)} tools. {fits}\nPaste this into your MCP client's configuration:\n")
+    print(f"Wrote {path}, with {len(tools)} tools. {fits}")
+    if relative := [word for word in command if not os.path.isabs(word) and os.path.exists(word)]:
+        print(visible(f"A client may start the server in another folder, so give the full path of {listed(relative)}."))
+    print("Paste this into your MCP client's configuration:\n")
     return print_json(client)
 
 

@@ -1,6 +1,5 @@
 """The snapshot store: contents named by their hash, on disk before anything refers to them."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -59,6 +58,8 @@ class Snapshots:
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         """Held against other threads and other processes."""
+        import fcntl  # POSIX only, and `stayhand undo` imports this module everywhere
+
         self._create()
         handle = os.open(self.folder / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:

@@ -23,12 +23,6 @@ T = TypeVar("T")
 
 READ: Json = {"kind": "read"}
 UNDOABLE: Json = {"kind": "undoable"}
-MOSTLY_UNDOABLE: Json = UNDOABLE | {
-    "tiers": [
-        {"name": "no_way_back", "when": "has(facts.no_way_back)", "route": "approve", "kind": "final"},
-        {"name": "usual", "route": "run"},
-    ]
-}
 
 
 class Kit:
@@ -101,11 +95,10 @@ def typed(arguments: Json, shape: type[T]) -> T:
 
 
 def with_no_way_back(effect: Effect, why: str) -> Effect:
-    """One call of a tool that is usually undoable. It asks under the user's own tiers too, and offers no undo."""
+    """One call of a tool that is usually undoable. A closed window makes it final, and it asks under any tiers."""
     return replace(
         effect,
         uncertain=True,
-        facts={**effect.facts, "no_way_back": True},
         consequences=[*effect.consequences, Consequence(why)],
         restore=None,
         undo_until=datetime.fromtimestamp(1, UTC),

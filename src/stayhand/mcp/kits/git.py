@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from stayhand.gate.context import ActionView, current
 from stayhand.kits.files.changes import shelf
 from stayhand.kits.files.snapshots import Snapshots
-from stayhand.mcp.kits.base import MOSTLY_UNDOABLE, READ, UNDOABLE, Kit, typed, with_no_way_back
+from stayhand.mcp.kits.base import READ, UNDOABLE, Kit, typed, with_no_way_back
 from stayhand.mcp.kits.repository import Repository, State
 from stayhand.mcp.wire import Json
 from stayhand.model.effect import Effect
@@ -117,11 +117,7 @@ _PREVIEWS: dict[str, Callable[[Repository, _Arguments], Effect]] = {
 
 
 class GitKit(Kit):
-    rules: ClassVar = (
-        dict.fromkeys(_READS, READ)
-        | dict.fromkeys(("git_add", "git_reset", "git_create_branch"), UNDOABLE)
-        | dict.fromkeys(("git_commit", "git_checkout"), MOSTLY_UNDOABLE)
-    )
+    rules: ClassVar = dict.fromkeys(_READS, READ) | dict.fromkeys(_PREVIEWS, UNDOABLE)
     undoes_alone = True
 
     def hooks(self, tool: str) -> Json:

@@ -13,7 +13,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from stayhand.gate.context import ActionView
-from stayhand.mcp.kits.base import MOSTLY_UNDOABLE, READ, Kit, typed, with_no_way_back
+from stayhand.mcp.kits.base import READ, UNDOABLE, Kit, typed, with_no_way_back
 from stayhand.mcp.upstream import ToolError
 from stayhand.mcp.wire import Json, text_of
 from stayhand.model.effect import Effect
@@ -52,7 +52,7 @@ class _Watch:
 class SqliteKit(Kit):
     rules: ClassVar = dict.fromkeys(("read_query", "list_tables", "describe_table"), READ) | {
         "write_query": {"kind": "final"},
-        "create_table": MOSTLY_UNDOABLE,
+        "create_table": UNDOABLE,
         "append_insight": {"kind": "final", "route": "run"},  # a note in the server's memory, gone when it exits
     }
     undoes_alone = True
