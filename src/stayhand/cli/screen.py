@@ -61,7 +61,11 @@ def print_entry(card: "Card", why: str | None = None, *, brief: bool = False) ->
     say(card.state, _status_style(card), label=f"{card.id}  ", label_style="bold")
     what = card.headline if card.headline != card.tool else call_text(card.tool, card.arguments)
     say(shorten(what, 200), label="  ")
-    say(shorten(f"{card.tool} for {card.owner}", 200), "dim", label="  ")
+    say(
+        shorten(f"{card.tool} for {card.owner}" + ("" if card.run.implicit else f", run {card.run_id}"), 200),
+        "dim",
+        label="  ",
+    )
     why = why or card.error or ("" if brief else "; ".join(card.why))
     if why:
         say(shorten(why, 200), label="  why: ")

@@ -16,7 +16,7 @@ from stayhand.ledger import actions, outbox
 from stayhand.ledger.session import Session, Stale
 from stayhand.ledger.store import Rollback
 from stayhand.model.action import Action, digest_of
-from stayhand.model.errors import LedgerUnavailable, NotDone, NotFound, Pause
+from stayhand.model.errors import Error, LedgerUnavailable, NotDone, NotFound, Pause
 from stayhand.model.outcome import STORED, Outcome
 from stayhand.model.status import DO, PURGE, UNDO, Phase
 from stayhand.model.text import masked
@@ -218,6 +218,8 @@ def _ending(
         return Ending("still running", "It was interrupted" if error.interruption else "It ran out of time")
     if not isinstance(error, Exception):
         return Ending("unknown", f"It was interrupted ({type(error).__name__})")
+    if isinstance(error, Error):  # one of ours, such as a server's error, says all there is to say
+        return Ending("unknown", f"It ended with {text}")
     _log.warning("stayhand: %s raised:\n%s", tool.name, masked("".join(traceback.format_exception(error)), secrets))
     return Ending("unknown", f"It raised {text.rstrip('.')}. {_DECLARE}")
 

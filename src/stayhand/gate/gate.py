@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from stayhand.documents.source import Given
-from stayhand.gate import purging
+from stayhand.gate import manual, purging
 from stayhand.gate.agent_tools import agent_tools
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive
@@ -117,6 +117,7 @@ class Gate:
                     "finds it by name, and read whom it acts for from current().run; or pass name="
                 )
             tool.guarded = guard(core, tool)
+            tool.guarded._stayhand_gate = self  # type: ignore[attr-defined]
             core.tools[tool.name] = tool
             return tool.guarded
 
@@ -142,6 +143,7 @@ class Gate:
         known: Iterable[str] = (),
         facts: Mapping[str, Any] | None = None,
         deadline: datetime | timedelta | float | None = None,
+        rolling: bool = False,
     ) -> RunBlock:
         """Say whom the agent acts for, with `with` or `async with`. A number as `deadline` is seconds from now."""
         if tools is not None and not isinstance(tools, str):
@@ -149,7 +151,10 @@ class Gate:
         given = {"id": id, "tenant": identifier(tenant, "a run's tenant"), "account": account, "actor": actor}
         given |= {"acts_as": acts_as, "surface": surface, "request": request}
         more = {"roles": roles or None, "known": known or None, "grant": grant, "tools": tools, "facts": facts}
-        return RunBlock(self._core, describe_run({**given, **more, "deadline": deadline}, self._core.now()))
+        return RunBlock(
+            self._core,
+            describe_run({**given, **more, "deadline": deadline, "rolling": rolling or None}, self._core.now()),
+        )
 
     def call(
         self,
@@ -205,6 +210,16 @@ class Gate:
 
     async def confirm_async(self, action_id: str, *, phrase: str) -> Outcome[Any]:
         return await call_async(self._core, None, confirm_by_phrase(self._core, action_id, phrase))
+
+    def record_manual(self, tool: str, arguments: Mapping[str, Any], **details: Unpack[manual.Details]) -> str:
+        """Record what was done without the agent, for reports to compare with. Gives the record's id."""
+        return drive(manual.record_manual(self._core, tool, arguments, details))
+
+    async def record_manual_async(
+        self, tool: str, arguments: Mapping[str, Any], **details: Unpack[manual.Details]
+    ) -> str:
+        core = self._core
+        return await call_async(core, core.tools.get(tool), manual.record_manual(core, tool, arguments, details))
 
     def on_settled(self, callback: F) -> F:
         """Call it with the outcome when a delayed action ends: at least once, on one host."""

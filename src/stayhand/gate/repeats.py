@@ -144,7 +144,7 @@ class Earlier:
         if not same_run(action.call, self.call):
             return False
         age = self.session.now - action.changed_at if action.overruled else self._age(action)
-        return not self.call.run.implicit or action.status in OPEN or age < IMPLICIT_RUN_WINDOW
+        return not self.call.run.rolling or action.status in OPEN or age < IMPLICIT_RUN_WINDOW
 
     def _recent(self, action: Action) -> bool:
         window = DAY if action.delayed or action.unanswered else RECENT

@@ -39,7 +39,7 @@ class Frame(NamedTuple):
 
 
 frames: ContextVar[Frame | None] = ContextVar("stayhand run", default=None)
-IMPLICIT = OpenRun(Run(id=IMPLICIT_RUN))
+IMPLICIT = OpenRun(Run(id=IMPLICIT_RUN, rolling=True))
 
 
 def frame_for(gate: object) -> Frame | None:

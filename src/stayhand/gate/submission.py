@@ -186,7 +186,7 @@ def _lost_while_drafting(session: Session, core: Core, run: Run, first: Action) 
 
 def _submitted_before(session: Session, core: Core, run: Run) -> Action:
     last = _last_plan(session, core, run)
-    too_old = last and run.implicit and session.now - last.changed_at >= IMPLICIT_RUN_WINDOW
+    too_old = last and run.rolling and session.now - last.changed_at >= IMPLICIT_RUN_WINDOW
     # An earlier plan's outcome must not be taken for that of one whose steps were all refused or dropped.
     if last is None or too_old or _dropped_since(session, core, run, last, last.created_at):
         raise Error("the run's plan has no steps to submit")

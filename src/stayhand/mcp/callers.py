@@ -71,7 +71,7 @@ class Runs:
 
         def capture() -> Context:
             who = {"actor": caller.actor, "account": caller.account, "surface": caller.surface}
-            with self._gate.run(id=run, tenant=caller.tenant, **who):  # type: ignore[arg-type]
+            with self._gate.run(id=run, tenant=caller.tenant, rolling=run.startswith(_PREFIX), **who):  # type: ignore[arg-type]
                 return copy_context()
 
         return Context().run(capture)

@@ -46,9 +46,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     known: tuple[str, ...] = ()
     facts: Mapping[str, Any] = {}
     deadline: datetime | None = None
+    rolling: bool = False  # it may never end, so its counts and repeats roll over IMPLICIT_RUN_WINDOW
     narrowed: bool = False  # a nested agent named an account, where the run itself names none
 
     @property
     def implicit(self) -> bool:
-        """It stands in for a run that nobody opened, so it never ends and its counts roll instead."""
+        """It stands in for a run that nobody opened."""
         return self.id == IMPLICIT_RUN

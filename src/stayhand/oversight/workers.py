@@ -26,4 +26,6 @@ def unattended_advice(session: Session, action: Action) -> str | None:
     if any(action.is_composite or action.call.tool in worker.tools for worker in workers):
         return None
     gate = registry.gates(session).get(action.call.gate)
-    return f"No worker is running for {action.call.gate}. Start one: {worker_command(gate and gate.import_path)}"
+    path = gate.import_path if gate else None
+    how = "Start one" if path else "Start its application or MCP proxy again, or a worker"
+    return f"No worker is running for {action.call.gate}. {how}: {worker_command(path)}"

@@ -33,7 +33,7 @@ def budget_draws(budget: Budget, call: Call, points: Decimal) -> list[Draw]:
     if not points:
         return []
     run = call.run
-    window = IMPLICIT_RUN_WINDOW if run.implicit else None
+    window = IMPLICIT_RUN_WINDOW if run.rolling else None
     charge = Charge(index_key("budget", call.gate, run.tenant, run.id), points, window, "unattended")
     draws = [Draw(charge, Ceiling(budget.per_run, "approve", "budget", "the run's blast radius"))]
     if budget.per_tenant is not None:

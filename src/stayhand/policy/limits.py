@@ -78,7 +78,7 @@ class Meter:
         if self.per == ["call"]:
             return [Draw(Charge("", amount), self.ceiling)]
         window = self.limit.within
-        if call.run.implicit and "run" in self.per:
+        if call.run.rolling and "run" in self.per:
             window = window or IMPLICIT_RUN_WINDOW
         prefix = self.prefix(call.gate)
         return [

@@ -292,7 +292,7 @@ class Document(_Part):
     policy: str | None = None
     """The version recorded on every action."""
     sign_off: Names = []
-    """The groups that must sign this policy. Not yet enforced."""
+    """The groups that must sign this exact content before it governs live calls."""
     on_call: str | None = None
     """Who answers a page, in your own words."""
     currency: Currency | None = None
