@@ -25,9 +25,11 @@ _COMMANDS = {
     "console": ["console"],
     "users": ["users"],
     "mcp": ["mcp"],
+    "hook": ["hook"],
     "policy": ["policy"],
     "review": ["review"],
     "replay": ["replay"],
+    "report": ["report"],
     "audit": ["audit"],
 }
 
