@@ -96,6 +96,20 @@ def test_the_user_is_asked_by_elicitation(start, server_log, person, rule):
     assert [call["params"]["arguments"] for call in received(server_log)] == [{"path": "/a.txt"}]
 
 
+def test_a_call_approved_by_elicitation_gets_the_servers_own_answer(start):
+    client = start({"fail": FINAL}).greet(elicitation={})
+    error = {"code": -32603, "message": "timed out", "data": [1]}
+    client.send(wire.success(client.call("fail", {"with": {"error": error}})["id"], YES))
+    assert client.next()["error"] == error
+
+
+def test_an_approval_given_elsewhere_answers_a_call_whose_user_is_being_asked(start, person):
+    client = start({"write": FINAL}).greet(elicitation={})
+    assert client.call("write")["method"] == "elicitation/create"
+    person.approve(person.actions()[0].id)
+    assert outcome(client.next())["status"] == "done"
+
+
 def test_with_no_handshake_an_answer_counts_only_for_the_call_that_was_shown(start, server_log):
     client = start({"write": FINAL})
 

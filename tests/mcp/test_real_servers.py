@@ -5,13 +5,14 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters, types
 
 from tests.mcp import servers
-from tests.mcp.talking import OWN_TOOLS, RUNS_ALONE, eventually, policy_file, proxied
+from tests.mcp.talking import OWN_TOOLS, RUNS_ALONE, eventually, outcome, policy_file, proxied
 from tests.mcp.talking import Client as RawClient
 
 READS = ("read_*", "list_*", "git_status", "git_diff_staged", "echo", "get-tiny-image")
@@ -151,6 +152,25 @@ def test_a_write_gains_an_undo_call_that_works(tmp_path):
 
     assert json.loads(asyncio.run(talk()).content[0].text)["status"] == "undone"
     assert file.read_text() == "before"
+
+
+def test_a_run_goes_on_after_a_restart_until_a_person_takes_it_back(tmp_path, person):
+    (folder := tmp_path / "served").mkdir()
+
+    def write(name):
+        client = RawClient(proxied(servers.filesystem(folder), "--kit", "files")).greet()
+        told = outcome(client.call("write_file", {"path": str(folder / name), "content": name}))
+        client.close()
+        assert told["status"] == "done"
+        return told["run"]
+
+    run = write("a")
+    assert write("b") == run
+    stayhand = [sys.executable, "-m", "stayhand"]
+    assert run in subprocess.check_output([*stayhand, "list", "--all"], text=True)
+    subprocess.run([*stayhand, "undo", "--run", run], check=True)
+    assert list(folder.iterdir()) == []
+    assert write("a") != run
 
 
 def test_a_real_task_is_followed_to_its_end(tmp_path, person):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stayhand.cli.common import AsOption, StoreOption, login, checked_name, on_same_store
+from stayhand.cli.common import AsOption, StoreOption, checked_name, login, on_same_store
 from stayhand.model.errors import BadInput
 from stayhand.model.run import DEFAULT_TENANT
 

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from typing import Any, NamedTuple
 
 from stayhand.gate.gate import Gate
@@ -13,6 +14,7 @@ from stayhand.model.outcome import Outcome
 from stayhand.oversight.operator import Operator
 
 _PATIENCE = 45.0  # less than the minute for which common clients wait; a later answer still counts
+_MOST_OPEN = 1000
 _KEY, _STATE = "stayhand_approval", "stayhand-approval-"
 _FORM = {
     "type": "object",
@@ -46,6 +48,8 @@ class Asker:
         card, key = self._operator.show(outcome.id), _STATE + secrets.token_hex(16)
         params = {"message": f"stayhand: approve this action?\n\n{card}", "requestedSchema": _FORM}
         answered = threading.Event()
+        for forgotten in list(self._open)[:-_MOST_OPEN]:
+            self._open.pop(forgotten, None)
         self._open[key] = Question(outcome.id, card.digest, _call_in(exchange)), answered
         if wire.revision_of(exchange.message):
             asking = {_KEY: {"method": "elicitation/create", "params": {"mode": "form", **params}}}
@@ -53,7 +57,10 @@ class Asker:
             exchange.answer(wire.success(exchange.id, result))
             return False
         self._send(wire.request(key, "elicitation/create", params))
-        answered.wait(_PATIENCE)
+        end = time.monotonic() + _PATIENCE
+        while not (answered.wait(0.25) or exchange.cancelled) and time.monotonic() < end:
+            if self._operator.peek(outcome.id).status != "awaiting_approval":  # it was answered elsewhere
+                break
         return True
 
     def is_answer(self, message: Json) -> bool:
@@ -61,27 +68,24 @@ class Asker:
 
     def take_answer(self, response: Json) -> None:
         if found := self._open.pop(response["id"], None):
-            self._decide(found[0], part(response, "result"))
+            self.decide(found[0], part(response, "result"))
             found[1].set()
 
-    def take_answer_in(self, exchange: Exchange) -> str | None:
-        """If this call comes back with an answer, apply it, hide it from the server, and give the action's id."""
+    def answer_in(self, exchange: Exchange) -> tuple[Question, Json] | None:
+        """The answer that this call comes back with. It is taken out of the call, so the server never sees it."""
         state = exchange.params.get("requestState")
         if not _is_ours(state):
             return None
         answer = part(exchange.params, "inputResponses", _KEY)
         exchange.params = {k: v for k, v in exchange.params.items() if k not in ("requestState", "inputResponses")}
         found = self._open.pop(state, None)
-        if found is None or found[0].call != _call_in(exchange):
-            return None
-        self._decide(found[0], answer)
-        return found[0].action_id
+        return (found[0], answer) if found and found[0].call == _call_in(exchange) else None
 
     def close(self) -> None:
         for _, answered in list(self._open.values()):
             answered.set()
 
-    def _decide(self, question: Question, answer: Json) -> None:
+    def decide(self, question: Question, answer: Json) -> None:
         try:
             if answer.get("action") == "accept" and part(answer, "content").get("approve") is True:
                 self._operator.approve(question.action_id, digest=question.digest)

@@ -47,13 +47,15 @@ class Child:
         threading.Thread(target=self._drain, name="stayhand server's stderr", daemon=True).start()
 
     def send(self, message: wire.Json) -> None:
-        line = wire.encode(message) + b"\n"
         try:
+            line = wire.encode(message) + b"\n"
             with self._writing:
                 self._input.write(line)
                 self._input.flush()
         except (OSError, ValueError):
             raise NotDone("the server is not running") from None
+        except RecursionError:
+            raise NotDone("the message is nested too deeply") from None
 
     def close(self) -> None:
         with self._closing:

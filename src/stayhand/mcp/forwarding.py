@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from stayhand.mcp import wire
-from stayhand.mcp.upstream import Connection, ServerError, ToolError, result_of
+from stayhand.mcp.upstream import Connection, Lost, ServerError, ToolError, result_of
 from stayhand.mcp.wire import Deliver, Json, part
 from stayhand.model.errors import NotDone, Pause
 from stayhand.model.text import shorten
@@ -39,6 +39,10 @@ class Exchange:
         self._reply: Deliver | None = reply
         self._sent, self._lock = False, threading.RLock()
 
+    @property
+    def is_with_server(self) -> bool:
+        return self._sent and self.response is None
+
     def answer(self, response: Json) -> None:
         """Only the first answer counts, and none after a cancellation."""
         reply, self._reply = self._reply, None
@@ -62,7 +66,7 @@ class Exchange:
     def cancel(self, notice: Json) -> None:
         with self._lock:
             self.cancelled, self._reply = True, None
-        if self._sent and self.response is None:
+        if self.is_with_server:
             with suppress(NotDone):
                 self.connection.send(notice)
             why = "the client cancelled it, and the server did not say how it ended"
@@ -136,7 +140,7 @@ def _task_result(connection: Connection, task: Json, meta: Json) -> Json:
         while (task := connection.request("tasks/get", asking)).get("status") in ("working", "input_required"):
             time.sleep(min(max(task.get("pollIntervalMs") or task.get("pollInterval") or 500, 50), 5000) / 1000)
         if task.get("status") != "completed":
-            raise ToolError(f"its task ended as {task.get('status')}: {task.get('statusMessage', 'no reason given')}")
+            raise Lost(f"its task ended as {task.get('status')}: {task.get('statusMessage', 'no reason given')}")
         return part(task, "result") if connection.revision else connection.request("tasks/result", asking)
     except NotDone as error:  # it was the question that went unsent, not the call
-        raise ToolError(f"its task could not be followed: {error}") from None
+        raise Lost(f"its task could not be followed: {error}") from None

@@ -1,8 +1,8 @@
 """A server's tools, declared on a gate."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -14,7 +14,7 @@ from stayhand.gate.gate import Gate
 from stayhand.mcp import log
 from stayhand.mcp.forwarding import Exchange, forward, forward_later
 from stayhand.mcp.naming import gate_name
-from stayhand.mcp.upstream import Connection
+from stayhand.mcp.upstream import Connection, ToolError
 from stayhand.mcp.wire import Json, part
 from stayhand.model.effect import Effect
 from stayhand.model.errors import BadInput, LedgerUnavailable
@@ -48,6 +48,7 @@ class GuardedServer:
         self._guards, self._trust_annotations = guards, trust_annotations
         self._definitions: dict[str, Json] = {}
         self._plain_reads: set[str] = set()
+        self._listeners: dict[str, Exchange] = {}
         self._declaring = threading.Lock()
 
     def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Json:
@@ -90,6 +91,19 @@ class GuardedServer:
             and connection.definitions.get(name) is self._definitions.get(name)
         )
 
+    @contextmanager
+    def heard_by(self, exchange: Exchange, action_id: str) -> Iterator[None]:
+        """If the worker carries the action out meanwhile, this client gets the server's own progress and answer."""
+        self._listeners[action_id] = exchange
+        try:
+            yield
+        finally:
+            self._listeners.pop(action_id, None)
+
+    def _listener_for(self, action_id: str) -> Exchange | None:
+        exchange = self._listeners.pop(action_id, None)
+        return exchange if exchange and not exchange.cancelled and exchange.connection.is_open else None
+
     def _declare(self, definition: Json) -> None:
         name, gate = definition["name"], self.gate
         options = dict(self._guards.options(gate, self, definition))
@@ -101,7 +115,7 @@ class GuardedServer:
             options["preview"] = _doubting(options.get("preview"))
 
         def tool(**arguments: Any) -> Any:
-            exchange = serving.get()
+            exchange = serving.get() or self._listener_for(current().id)
             if exchange is None or exchange.params["name"] != name:
                 result = forward_later(self._connection(), definition, arguments)
             elif not current().id and name in self._plain_reads:
@@ -125,13 +139,14 @@ class GuardedServer:
         return connection
 
 
-def _with_after(result: Json, after: Callable[[Json], Any], name: str) -> Any:
+def _with_after(result: Json, after: Callable[[Json], Any], name: str) -> Json:
     try:
-        kept = after(result)
+        after(result)
+    except ToolError:  # some servers report a failure as an ordinary result
+        raise
     except Exception as error:  # the call itself succeeded, and must be recorded so
         log.say(f"{name} is done, but what its undo needs could not be read: {error}")
-        return result
-    return result if kept is None else kept
+    return result
 
 
 def _doubting(preview: Callable[..., Effect] | None) -> Callable[..., Effect]:

@@ -23,7 +23,7 @@ from stayhand.model.outcome import Outcome
 
 RUN = "stayhand/run"
 _CALLS_AT_ONCE = 256
-_AFTER_APPROVAL = 10.0  # seconds to wait for the worker's result, before saying that the action is still running
+_AFTER_APPROVAL = 10.0  # seconds for the worker to take an action up; once sent, it is waited for like any call
 
 
 @dataclass(frozen=True)
@@ -148,12 +148,16 @@ class Session:
 
     def _decide(self, exchange: Exchange) -> Outcome[Any] | None:
         """None if the client has been sent a question instead."""
-        if action_id := self._asker.take_answer_in(exchange):
-            return self._after_answer(exchange, action_id)
+        if answered := self._asker.answer_in(exchange):
+            question, answer = answered
+            with self._server.heard_by(exchange, question.action_id):
+                self._asker.decide(question, answer)
+                return self._after_answer(exchange, question.action_id)
         outcome = self._through_gate(exchange)
         if outcome.status != "awaiting_approval" or not self._may_ask(exchange, outcome):
             return outcome
-        return self._after_answer(exchange, outcome.id) if self._asker.ask(exchange, outcome) else None
+        with self._server.heard_by(exchange, outcome.id):
+            return self._after_answer(exchange, outcome.id) if self._asker.ask(exchange, outcome) else None
 
     def _through_gate(self, exchange: Exchange) -> Outcome[Any]:
         return self._gate.call(exchange.params["name"], exchange.params.get("arguments", {}))
@@ -167,10 +171,11 @@ class Session:
         outcome = self._gate.outcome(action_id)
         if outcome.status not in ("ready", "running") or exchange.cancelled:
             return outcome
-        if outcome.kind != "read":
+        outcome = outcome.wait(_AFTER_APPROVAL)
+        while outcome.status == "running" and (exchange.is_with_server or exchange.response):
             outcome = outcome.wait(_AFTER_APPROVAL)
         # A read, or a call that has questions of its own, runs only when its caller makes it again.
-        needs_caller = outcome.status == "ready" and outcome._action.needs_caller
+        needs_caller = outcome.status == "ready" and outcome._action.needs_caller and not exchange.response
         return self._through_gate(exchange) if needs_caller and exchange.params["name"] not in HANDLERS else outcome
 
     def _catch_up(self) -> None:
