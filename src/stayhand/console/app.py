@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from stayhand.console import api, links, oidc, pages, signin
+from stayhand.console import api, links, oidc, pages, report, signin
 from stayhand.console.access import SignInNeeded
 from stayhand.console.guards import MOST_BODY_BYTES, Guards, hide_tokens_from_access_log, route_path
 from stayhand.console.rendering import redirect, render
@@ -54,7 +54,7 @@ def create_app(
     app.state.lone_user = lone_user
 
     app.include_router(api.router)
-    for router in (signin.router, pages.router, links.router):
+    for router in (signin.router, pages.router, report.router, links.router):
         app.include_router(router, include_in_schema=False)
     if settings.oidc:
         app.state.provider = oidc.provider(settings.oidc)

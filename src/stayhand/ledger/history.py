@@ -7,6 +7,8 @@ from stayhand.ledger.session import Session, each
 from stayhand.model.action import Action
 from stayhand.model.values import encode
 
+TOO_LATE = "undo_too_late"
+
 
 class Event(NamedTuple):
     seq: int

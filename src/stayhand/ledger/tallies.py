@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
+from stayhand.ledger.history import TOO_LATE
 from stayhand.ledger.session import Row, Session, each
 from stayhand.model.instants import DAY
 
 Progress = Callable[[float], None]
 """Told what fraction has been read."""
 
-TOO_LATE = "undo_too_late"
 _ACTIONS_A_PAGE, _EVENTS_A_PAGE = 20_000, 100_000
 
 

@@ -112,7 +112,11 @@ class Operator:
 
     def undo(self, action_id: str, *, reason: str | None = None) -> Card:
         """A worker carries it out; `wait()` on the card gives the result."""
-        return self._change(action_id, lambda s, a: undoing.request_undo(s, a, self._verdict(reason), self._via))
+        try:
+            return self._change(action_id, lambda s, a: undoing.request_undo(s, a, self._verdict(reason), self._via))
+        except undoing.TooLate:
+            self.ledger.transact(None, lambda s: undoing.note_too_late(s, action_id, self.name, self._via))
+            raise
 
     def undo_run(
         self, run_id: str, *, gate: str | None = None, tenant: str | None = None, reason: str | None = None

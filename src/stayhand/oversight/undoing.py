@@ -3,14 +3,19 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from stayhand.ledger import actions, marks
+from stayhand.ledger import actions, history, marks
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Verdict
+from stayhand.model.errors import Error
 from stayhand.model.instants import format_instant
 from stayhand.model.marks import Marks
 from stayhand.model.status import STANDING, WAITING
 from stayhand.oversight.lapses import lapse
 from stayhand.oversight.waiting import cannot, drop
+
+
+class TooLate(Error):
+    """It could have been undone, but its window has closed."""
 
 
 class RunUndo(NamedTuple):
@@ -49,22 +54,28 @@ def obstacle(session: Session, action: Action, ignoring: Container[str] = ()) ->
 
 def request_undo(session: Session, action: Action, verdict: Verdict, via: str, wakes: str | None = None) -> Action:
     if because := obstacle(session, action):
-        raise cannot("undo", action, because)
+        refusal = cannot("undo", action, because)
+        raise TooLate(str(refusal)) if _too_late(session, action) else refusal
     return _record(session, action, verdict, via, wakes or action.plan, queued=False)
 
 
-def request_run_undo(session: Session, history: list[Action], verdict: Verdict, via: str) -> RunUndo:
+def note_too_late(session: Session, action_id: str, by: str, via: str) -> None:
+    """The only evidence that a window is shorter than the time that mistakes take to be noticed."""
+    history.note(session, history.TOO_LATE, {}, action_id=action_id, by=by, via=via)
+
+
+def request_run_undo(session: Session, of_run: list[Action], verdict: Verdict, via: str) -> RunUndo:
     """Newest first, each undo waking the next. What has not run yet is cancelled."""
     report = RunUndo([], [], [])
-    history = [lapse(session, action) for action in history]
-    for action in history:
+    of_run = [lapse(session, action) for action in of_run]
+    for action in of_run:
         if action.status in WAITING and not action.plan:
             report.cancelled.append(drop(session, action, "cancelled", verdict, via))
     # A plan that is under way stops at its first cancelled step.
-    for step in actions.get_many(session, [action.id for action in history if action.status == "planned"]).values():
+    for step in actions.get_many(session, [action.id for action in of_run if action.status == "planned"]).values():
         if step.status == "planned":
             report.cancelled.append(drop(session, step, "cancelled", verdict, via))
-    ran = [action for action in history if action.status in STANDING and not (action.is_read or action.is_composite)]
+    ran = [action for action in of_run if action.status in STANDING and not (action.is_read or action.is_composite)]
     going = {action.id for action in ran if action.status == "undoing"}
     chosen = []
     for action in sorted(ran, key=lambda action: (action.ran_at or 0, action.id), reverse=True):
@@ -72,6 +83,8 @@ def request_run_undo(session: Session, history: list[Action], verdict: Verdict, 
             report.undoing.append(action)
         elif because := obstacle(session, action, going):
             report.left.append((action, because))
+            if _too_late(session, action):
+                note_too_late(session, action.id, verdict.by, via)
         else:
             going.add(action.id)
             chosen.append(action)
@@ -79,6 +92,11 @@ def request_run_undo(session: Session, history: list[Action], verdict: Verdict, 
         following = chosen[index + 1].id if index + 1 < len(chosen) else None
         report.undoing.append(_record(session, action, verdict, via, following, queued=index > 0))
     return report
+
+
+def _too_late(session: Session, action: Action) -> bool:
+    closed = action.undo_until is not None and action.undo_until <= session.now
+    return closed and action.call.reversible and action.status in ("done", "undo_failed", "purged")
 
 
 def _record(session: Session, action: Action, verdict: Verdict, via: str, wakes: str | None, queued: bool) -> Action:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from stayhand.evidence.report.shape import LEVELS, Finding, Report, Section
+from stayhand.evidence.report import approvals, delay, drift, growth, mistakes, volume
+from stayhand.evidence.report.shape import LEVELS, Report, Section, too_little
 from stayhand.evidence.report.source import Source
 from stayhand.ledger.store import Ledger
 from stayhand.ledger.tallies import Progress, Scope
@@ -13,7 +14,14 @@ from stayhand.model.text import listed
 
 Builder = Callable[[Source], Section | None]
 
-BUILDERS: list[Builder] = []
+BUILDERS: list[Builder] = [
+    volume.section,
+    approvals.section,
+    delay.section,
+    drift.section,
+    mistakes.section,
+    growth.section,
+]
 """In the order shown. Tables with no rows, and sections with nothing in them, are left out."""
 
 
@@ -26,7 +34,7 @@ def _report(source: Source) -> Report:
     built = [section for builder in BUILDERS if (section := builder(source))]
     findings = [finding for section in built for finding in section.findings]
     if not source.actions:
-        findings.append(Finding("too_little_data", "too_little", "The agent made no recorded call in this period."))
+        findings.append(too_little("The agent made no recorded call in this period."))
     findings.sort(key=lambda finding: list(LEVELS).index(finding.level))
     sections = [replace(s, findings=[], tables=[table for table in s.tables if table.rows]) for s in built]
     scope = source.scope

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from stayhand.evidence.report.spread import Spread
-from stayhand.ledger.tallies import TOO_LATE, Touch
+from stayhand.ledger.history import TOO_LATE
+from stayhand.ledger.tallies import Touch
 from stayhand.model.action import AFFECTED_PARTY
 from stayhand.model.instants import DAY, HOUR
 
@@ -61,13 +62,15 @@ class People:
     def __init__(self, touches: Iterable[Touch]) -> None:
         self.answers: dict[tuple[Place, str], Answers] = defaultdict(Answers)  # by tier and approver
         self.by_position: dict[str, Answers] = defaultdict(Answers)
-        self.overruled: Counter[Place] = Counter()  # of the requests that the tier itself made
+        # Of the requests that the tier itself made: those that a person stopped or changed, and those taken back later.
+        self.stopped: Counter[Place] = Counter()
+        self.regretted: Counter[Place] = Counter()
         self.cancelled: Counter[tuple[Place, str, bool]] = Counter()  # by tier, route, and whether the agent did it
         self.until_cancelled: dict[Place, Spread] = defaultdict(Spread)  # of holds
         self.undos: dict[Place, dict[str, Undo]] = defaultdict(dict)  # the first attempt on each action
         self._days: dict[str, tuple[int, int, int]] = {}  # each approver's first and last answer, and how many
         self._spellings: dict[str, str] = {}
-        self._stopped: set[str] = set()
+        self._overruled: set[str] = set()
         for touch in touches:
             self._take(touch)
 
@@ -92,9 +95,10 @@ class People:
             self.cancelled[place, touch.route, not by_person] += 1
             if touch.route == "hold":
                 self.until_cancelled[place].add(touch.at - touch.created_at)
-        if by_person and (touch.route, touch.code) == ("approve", "policy") and touch.action_id not in self._stopped:
-            self._stopped.add(touch.action_id)
-            self.overruled[place] += 1
+        tier_asked = (touch.route, touch.code) == ("approve", "policy") and touch.by != AFFECTED_PARTY
+        if by_person and tier_asked and touch.action_id not in self._overruled:
+            self._overruled.add(touch.action_id)
+            (self.stopped if touch.settled_at is None else self.regretted)[place] += 1
 
     def _answer(self, touch: Touch, place: Place, who: str) -> None:
         at = touch.at

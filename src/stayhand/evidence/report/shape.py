@@ -75,8 +75,24 @@ def table(name: str, title: str, columns: Sequence[Column], rows: Iterable[Seque
     return Table(name, title, list(columns), [dict(zip(keys, row, strict=True)) for row in rows], note)
 
 
+def too_little(headline: str, detail: str = "") -> Finding:
+    return Finding("too_little_data", "too_little", headline, detail)
+
+
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
+
+
+def percent(share: float | None) -> str:
+    return shown(share, "share")
+
+
+def seconds(length: float | None) -> str:
+    return shown(length, "seconds")
+
+
+def number(value: float | None) -> str:
+    return shown(value, "number")
 
 
 def shown(value: Cell, unit: Unit) -> str:
@@ -87,11 +103,11 @@ def shown(value: Cell, unit: Unit) -> str:
     if unit == "seconds":
         return f"{round(value, 1):g}s" if value == 0 or 1 <= value < 60 else format_duration(to_duration(value))
     if unit == "share":
-        percent = value * 100
+        points = value * 100
         # Neither "some" nor "nearly all" may be rounded to none or all.
-        if 0 < percent < 0.01 or 99.95 <= percent < 100:
-            return "<0.01%" if percent < 1 else ">99.9%"
-        return f"{round(percent, 2 if abs(percent) < 1 else 1):g}%"
+        if 0 < points < 0.01 or 99.95 <= points < 100:
+            return "<0.01%" if points < 1 else ">99.9%"
+        return f"{round(points, 2 if abs(points) < 1 else 1):g}%"
     if unit == "number" and abs(value) < 100:
         return f"{value:.2g}" if 0.001 < abs(value) < 1 else f"{round(value, 1):g}"
     return f"{value:,.0f}"

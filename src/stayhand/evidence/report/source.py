@@ -12,7 +12,7 @@ from stayhand.evidence.report.spread import Spread
 from stayhand.ledger import registry, tallies
 from stayhand.ledger.session import Session
 from stayhand.ledger.tallies import Progress, Scope
-from stayhand.model.instants import DAY
+from stayhand.model.instants import DAY, to_datetime
 from stayhand.model.status import RAN, STANDING
 from stayhand.policy.loading import stored_policy
 from stayhand.policy.rules import Rule
@@ -114,6 +114,10 @@ class Source:
             code = code if len(codes) < _MOST_CODES else OTHER_CODES
             codes.setdefault(code, Counter())
         return codes[code]
+
+
+def day_name(day: int) -> str:
+    return to_datetime(day * DAY).date().isoformat()
 
 
 TOOL_COLUMNS = [Column("gate", "Gate", "text"), Column("tool", "Tool", "text")]

@@ -25,7 +25,7 @@ class Spread:
         return self._counts.total()
 
     def quantile(self, share: float) -> float | None:
-        """In seconds, interpolated between neighbours. Hosts' clocks can differ, but nothing takes less than no time."""
+        """In seconds, interpolated between neighbours. Never negative, even if a clock was set back."""
         if not self._counts:
             return None
         values = sorted(self._counts)
