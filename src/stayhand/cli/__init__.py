@@ -30,6 +30,8 @@ _COMMANDS = {
     "review": ["review"],
     "replay": ["replay"],
     "report": ["report"],
+    "importing": ["import"],
+    "power": ["power"],
     "audit": ["audit"],
 }
 

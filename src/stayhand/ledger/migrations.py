@@ -41,6 +41,8 @@ CREATE INDEX {actions_by_run} ON {actions} (run_id, id);
 CREATE INDEX {actions_due} ON {actions} (gate, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX {actions_lapsing} ON {actions} (gate, lapse_at) WHERE lapse_at IS NOT NULL;
 CREATE INDEX {actions_to_purge} ON {actions} (gate, purge_at) WHERE purge_at IS NOT NULL;
+CREATE INDEX {actions_waiting} ON {actions} (gate, created_at)
+    WHERE status IN ('planned', 'previewed', 'held', 'awaiting_confirmation', 'awaiting_approval', 'ready');
 
 CREATE TABLE {manual} (
     id {key} PRIMARY KEY,
@@ -48,15 +50,12 @@ CREATE TABLE {manual} (
     tool TEXT NOT NULL,
     tenant TEXT NOT NULL,
     account TEXT,
-    target TEXT,
+    targets TEXT,
     origin TEXT NOT NULL,
     actor TEXT,
     reason_code TEXT,
     took BIGINT,
     at BIGINT NOT NULL,
-    arm TEXT,
-    mistake INTEGER NOT NULL DEFAULT 0,
-    import_key {key} UNIQUE,
     words TEXT,
     arguments TEXT
 );

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from stayhand.ledger import actions, chain, history, marks
+from stayhand.ledger import actions, chain, history, manual, marks
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Call
 from stayhand.model.effect import Effect
@@ -28,7 +28,7 @@ def erase(session: Session, gate: str | None, tenant: str, account: str, by: str
     for action in theirs:
         actions.save(session, action, _emptied(action), event=chain.ERASED, by=by, via=via)
     marks.forget(session, ids)
-    return ids
+    return ids + manual.erase(session, gate, tenant, account)
 
 
 def _belonging_to(session: Session, gate: str | None, tenant: str, account: str) -> list[Action]:

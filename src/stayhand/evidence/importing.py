@@ -1,0 +1,191 @@
+"""Importing what people did, from an export: all of it or none, and never twice."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stayhand.evidence import importing_values as values
+from stayhand.evidence.importing_files import Export, Row, spelling
+from stayhand.ledger import history, manual, registry
+from stayhand.ledger.session import Session
+from stayhand.ledger.store import Ledger
+from stayhand.model.action import short_hash
+from stayhand.model.effect import distinct
+from stayhand.model.errors import BadInput
+from stayhand.model.instants import DAY, to_datetime
+from stayhand.model.run import DEFAULT_TENANT
+from stayhand.model.text import did_you_mean, identifier, listed, storable
+from stayhand.policy.loading import stored_policy
+
+_LOCK = "import"
+_MISSING = {"", "-", "n/a", "#n/a", "na", "null", "nan"}
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """`tool`, `tenant` and `origin` fill in where a row has none."""
+
+    gate: str | None = None
+    tool: str | None = None
+    tenant: str = DEFAULT_TENANT
+    origin: str = manual.MANUAL
+    columns: Mapping[str, str] = field(default_factory=dict)
+    dates: values.Order | None = None
+    timezone: str | None = None
+    took_in: values.Unit | None = None
+    encoding: str = "utf-8-sig"
+    dry_run: bool = False
+
+
+class Imported(msgspec.Struct, kw_only=True):
+    gate: str
+    rows: int
+    added: int
+    already_there: int
+    dry_run: bool
+    first: datetime
+    last: datetime
+    tools: dict[str, int]
+    columns: dict[str, str]  # the heading that each field was read from
+    ignored: list[str]
+    notes: list[str]
+
+
+def import_file(
+    ledger: Ledger,
+    path: Path,
+    options: Options,
+    *,
+    by: str | None = None,
+    progress: Callable[[Sequence[Row]], Iterable[Row]] = iter,
+) -> Imported:
+    export = Export(path, options.encoding, options.columns)
+    rows = export.rows()
+    reader = ledger.read(lambda session: _Reader(session, options, rows, export.separator))
+    records = []
+    for row in progress(rows):
+        try:
+            records.append(reader.record(row))
+        except BadInput as error:
+            raise export.error(row.line, f"{error}. Nothing was imported") from None
+
+    def unseen(session: Session) -> list[manual.Record]:
+        known = manual.known(session, [record.id for record in records])
+        return sorted((record for record in records if record.id not in known), key=lambda record: record.id)
+
+    def write(session: Session) -> list[manual.Record]:
+        if new := unseen(session):
+            manual.add(session, new)
+            history.note(session, "imported", {"gate": reader.gate, "records": len(new)}, by=by)
+        return new
+
+    added = len(ledger.read(unseen) if options.dry_run else ledger.transact(_LOCK, write))
+    return Imported(
+        gate=reader.gate,
+        rows=len(records),
+        added=added,
+        already_there=len(records) - added,
+        dry_run=options.dry_run,
+        first=to_datetime(min(record.at for record in records)),
+        last=to_datetime(max(record.at for record in records)),
+        tools=dict(Counter(record.tool for record in records)),
+        columns={name: heading for row in rows for name, heading in row.headings.items()},
+        ignored=list(export.ignored),
+        notes=reader.notes(records),
+    )
+
+
+class _Reader:
+    """Turns rows into records, spelling tools and reasons as the gate does."""
+
+    def __init__(self, session: Session, options: Options, rows: Sequence[Row], separator: str) -> None:
+        self._gates = list(registry.gates(session))
+        if options.gate is None and len(self._gates) != 1:
+            raise BadInput(f"say whose work this is with --gate; this ledger has {listed(self._gates, 30) or 'none'}")
+        self.gate = identifier(options.gate or self._gates[0], "--gate")
+        self._policy = stored_policy(registry.current_policy(session, self.gate) or "{}")
+        self._tools = {*self._policy.rules, *registry.tools_seen(session).get(self.gate, ())}
+        self._by_spelling = {spelling(tool): tool for tool in sorted(self._tools) if "*" not in tool}
+        self._options, self._now, self._points_may_group = options, session.now, separator == ";"
+        self._zone = values.time_zone(options.timezone) if options.timezone else None
+        self._order = options.dates or values.order_shown_by(str(row.cells.get("at")) for row in rows)
+        self._seen = Counter[str]()
+
+    def record(self, row: Row) -> manual.Record:
+        options, given = self._options, row.cells.get("target")
+        cell = {name: _text(name, value) for name, value in row.cells.items() if name != "target"}
+        if not (when := cell.get("at")):
+            raise BadInput("it has no date" if "at" in cell else "it has no `at`; name its date with --column at=KEY")
+        if not (tool := cell.get("tool") or options.tool):
+            raise BadInput("it names no tool; add --tool NAME, or --column tool=HEADING")
+        tool = tool if tool in self._tools else self._by_spelling.get(spelling(tool), tool)
+        if reason := cell.get("reason_code"):
+            declared = self._policy.rule(tool).given.reasons
+            reason = next((code for code in declared if spelling(code) == spelling(reason)), reason)
+        record = manual.Record(
+            id="",
+            gate=self.gate,
+            tool=tool,
+            tenant=cell.get("tenant") or options.tenant,
+            origin=(cell.get("origin") or options.origin).lower(),
+            at=values.read_instant(when, self._order, UTC if "utc" in row.headings["at"].lower() else self._zone),
+            account=cell.get("account"),
+            actor=cell.get("actor"),
+            reason_code=reason,
+            words=cell.get("words"),
+            took=self._took(cell.get("took"), row),
+            targets=distinct([_text("target", item) for item in (given if isinstance(given, list) else [given])]),
+        )
+        record.id = self._identify(record, cell.get("id"))
+        return record
+
+    def _took(self, text: str | None, row: Row) -> int | None:
+        if text is None:
+            return None
+        unit = self._options.took_in or values.unit_in(row.headings["took"])
+        return values.read_duration(text, unit, points_may_group=self._points_may_group)
+
+    def _identify(self, record: manual.Record, source_id: str | None) -> str:
+        """By what a later export will not have edited. Twins are numbered, so both are kept, and neither twice."""
+        named = (source_id, record.account, *sorted(record.targets))
+        what = named if any(named) else (record.origin, record.actor, record.reason_code, record.words)
+        same = short_hash(record.gate, record.tenant, record.tool, record.at, what)
+        self._seen[same] += 1
+        return f"man_{same}_{self._seen[same]}"
+
+    def notes(self, records: Sequence[manual.Record]) -> list[str]:
+        notes = []
+        if self.gate not in self._gates:
+            notes.append(f"No gate named {self.gate} has used this ledger yet.")
+        elif new := sorted({record.tool for record in records} - self._tools):
+            notes.append(f"The gate has not seen {listed(new)}; {did_you_mean(new[0], sorted(self._tools))}")
+        if self._order and not self._options.dates:
+            notes.append(f"Dates were read as {self._order}, since some can be read no other way.")
+        for count, what in (
+            (sum(record.at > self._now + DAY for record in records), "Dated in the future"),
+            (sum(not record.targets for record in records), "With no target, so matched to shadow calls by account"),
+            (sum(not record.account for record in records), "With no account, so beyond `erase` and in no arm"),
+        ):
+            notes += [f"{what}: {count:,} of {len(records):,} rows."] if count else []
+        return notes
+
+
+def _text(name: str, value: Any) -> str | None:
+    if isinstance(value, dict | list):
+        raise BadInput(f"its {name} must be text or a number; to leave it out, add --column {name}=")
+    if value is None:
+        return None
+    text = storable(str(int(value) if isinstance(value, float) and value.is_integer() else value)).strip()
+    if name == "words":
+        return text or None
+    if name in ("account", "target") and _ROUNDED_ID.fullmatch(text):
+        raise BadInput(f"a spreadsheet has rounded the {name} to {text!r:.60}; format the column as text")
+    # NA may well be a tenant, or someone's initials.
+    return None if text.lower() in _MISSING and (text != "NA" or name == "took") else " ".join(text.split())
