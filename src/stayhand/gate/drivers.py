@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from stayhand.gate import threads
+from stayhand.gate.pool import pool
 from stayhand.gate.steps import Abandoned, Invoke, Sleep, Steps, StillRunning
 
 T = TypeVar("T")
@@ -78,20 +79,25 @@ class _Finished(Generic[T]):
 
 
 class _OffLoop(Generic[T]):
-    """Advances the steps on a thread, until one of them needs the event loop.
-
-    The application's sync code gets a thread of its own: in the pool it could starve every other call of the
-    ledger, and keep the process from ending.
-    """
+    """Advances the steps on a thread, until one of them needs the event loop."""
 
     def __init__(self, steps: Steps[T]) -> None:
         self.steps, self.context, self.abandoned = steps, copy_context(), False
 
     def resume(self, value: Any, error: BaseException | None) -> Future[Invoke | Sleep | _Finished[T]]:
-        return threads.pool().submit(self.context.run, self._advance, value, error)
+        return pool().submit(partial(self.context.run, self._run, value, error))
 
-    def call(self, step: Invoke) -> Future[Invoke | Sleep | _Finished[T]]:
-        return threads.spawn(lambda: self.context.run(self._call, step))
+    def _run(self, value: Any, error: BaseException | None) -> Invoke | Sleep | _Finished[T]:
+        step, ours = self._advance(value, error), pool()
+        while isinstance(step, Invoke) and not step.is_async:
+            ours.leave_place()
+            try:
+                value, error = step.call() if step.timeout is None else _perform(step), None
+            except BaseException as raised:
+                value, error = None, raised
+            ours.retake_place()
+            step = step.awaiting(value, step.timeout) if inspect.isawaitable(value) else self._advance(value, error)
+        return step
 
     def _advance(self, value: Any, error: BaseException | None) -> Invoke | Sleep | _Finished[T]:
         try:
@@ -100,15 +106,6 @@ class _OffLoop(Generic[T]):
                 step = self.steps.throw(Abandoned())
         except StopIteration as finished:
             return _Finished(finished.value)
-        return step
-
-    def _call(self, step: Invoke | Sleep | _Finished[T]) -> Invoke | Sleep | _Finished[T]:
-        while isinstance(step, Invoke) and not step.is_async:
-            try:
-                value, error = step.call() if step.timeout is None else _perform(step), None
-            except BaseException as raised:
-                value, error = None, raised
-            step = step.awaiting(value, step.timeout) if inspect.isawaitable(value) else self._advance(value, error)
         return step
 
     def wind_up(self, pending: Future[Invoke | Sleep | _Finished[T]], unheard: Callable[[T], None] | None) -> None:
@@ -129,30 +126,31 @@ async def drive_async(steps: Steps[T], unheard: Callable[[T], None] | None = Non
     """Never blocks the event loop. `unheard` gets a result whose caller was cancelled before it came."""
     import asyncio
 
-    off_loop = _OffLoop(steps)
-    pending, in_pool = off_loop.resume(None, None), True
+    off_loop, loop = _OffLoop(steps), asyncio.get_running_loop()
+    pending = off_loop.resume(None, None)
     while True:
-        waiter = asyncio.wrap_future(pending)
+        waiter = loop.create_future()  # cancelling this leaves the thread's work alone
+        pending.add_done_callback(partial(_wake, loop, waiter))
         try:
-            await asyncio.wait([waiter])  # unlike awaiting it, this never cancels the thread's work
+            await waiter
         except BaseException:
             off_loop.abandoned = True
-            waiter.add_done_callback(lambda done: done.cancelled() or done.exception())
-            (threads.pool().submit if in_pool else threads.spawn)(partial(off_loop.wind_up, pending, unheard))
+            pending.add_done_callback(lambda done: pool().submit(partial(off_loop.wind_up, done, unheard)))
             raise
-        waiter.exception()
         step = pending.result()
         if isinstance(step, _Finished):
             return step.value
-        if isinstance(step, Invoke) and not step.is_async:
-            pending, in_pool = off_loop.call(step), False
-            continue
         try:
             work = partial(asyncio.sleep, step.seconds) if isinstance(step, Sleep) else partial(_await, step)
             value, error = await work(), None
         except BaseException as raised:
             value, error = None, raised
-        pending, in_pool = off_loop.resume(value, error), True
+        pending = off_loop.resume(value, error)
+
+
+def _wake(loop: Any, waiter: Any, _: object) -> None:
+    with suppress(RuntimeError):  # the loop has been closed
+        loop.call_soon_threadsafe(lambda: waiter.done() or waiter.set_result(None))
 
 
 async def _await(step: Invoke) -> Any:

@@ -3,11 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from stayhand.gate.pool import fulfil
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -15,23 +17,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def pool() -> ThreadPoolExecutor:
-    """For the ledger work of async calls. Not the loop's default executor, which an application can fill."""
-    return _pool(os.getpid())
-
-
 def spawn(function: Callable[[], T], name: str = "stayhand tool") -> Future[T]:
     """On a thread of its own, which does not keep the process alive."""
     future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
     future.set_running_or_notify_cancel()
-    threading.Thread(target=copy_context().run, args=(run,), name=name, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(fulfil, function, future), name=name, daemon=True).start()
     return future
 
 
@@ -72,11 +62,6 @@ def _responds(loop: "AbstractEventLoop") -> bool:
         return loop.is_running() and bool(loop.call_soon_threadsafe(answered.set)) and answered.wait(1)
     except RuntimeError:
         return False
-
-
-@cache
-def _pool(pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(64, "stayhand")
 
 
 @cache
