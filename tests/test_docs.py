@@ -14,6 +14,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
+def is_policy(language, title):
+    return language == "yaml" and "settings" not in title and "tokens" not in title
+
+
 def pages_with(wanted):
     chosen = [page for page in PAGES if any(wanted(*block) for block in BLOCK.findall(page.read_text("utf-8")))]
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
@@ -35,10 +39,10 @@ def test_the_python_examples_run_in_order(page, tmp_path):
     assert ran.returncode == 0, ran.stderr
 
 
-@pages_with(lambda language, title, _: language == "yaml" and "settings" not in title)
+@pages_with(lambda language, title, _: is_policy(language, title))
 def test_the_policy_examples_load(page, tmp_path):
     for language, title, code in BLOCK.findall(page.read_text("utf-8")):
-        if language == "yaml" and "settings" not in title:
+        if is_policy(language, title):
             (tmp_path / "policy.yaml").write_text(code, "utf-8")
             assert load_policy(tmp_path / "policy.yaml").content != "{}"
 

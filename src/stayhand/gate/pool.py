@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Job = tuple[Callable[[], Any], Future[Any]]
 
 _PLACES = 64
+_IDLE_FOR = 2.0
 _EXIT_GRACE = 10.0
 
 
@@ -65,13 +66,17 @@ class Pool:
             inbox.put(self._jobs.popleft())
 
     def _serve(self, inbox: SimpleQueue[Job]) -> None:
-        stays = True
-        while stays:
-            fulfil(*inbox.get())
-            with self._changed:
-                if stays := len(self._idle) < _PLACES:
+        while True:
+            try:
+                fulfil(*inbox.get(timeout=_IDLE_FOR))
+            except Empty:
+                with self._changed:
+                    if inbox.empty() and inbox in self._idle:
+                        return self._idle.remove(inbox)
+            else:
+                with self._changed:
                     self._idle.append(inbox)
-                self._vacate()
+                    self._vacate()
 
 
 def fulfil(function: Callable[[], T], future: Future[T]) -> None:
@@ -89,5 +94,5 @@ def pool() -> Pool:
 @cache
 def _pool(pid: int) -> Pool:
     made = Pool()
-    atexit.register(lambda: pid == os.getpid() and made.finish())
+    atexit.register(lambda: made.finish() if pid == os.getpid() else None)
     return made

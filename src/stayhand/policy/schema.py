@@ -59,7 +59,8 @@ def _many(item: Any) -> BeforeValidator:
 
 
 def _shadow_shorthand(data: Any) -> Any:
-    return {"stage": 0, "shadow": True} if data in ("shadow", {"stage": "shadow"}) else data
+    data = {"stage": data} if data == "shadow" else data
+        return data | {"stage": 0, "shadow": True} if isinstance(data, dict) and data.get("stage") == "shadow" else data
 
 
 _DURATION = {"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)? ?(ms|s|m|h|d|w) ?)+$", "examples": ["90s", "72h"]}
@@ -181,6 +182,8 @@ class Rollout(_Part):
     stage: Percent
     """The share of calls that the agent handles. The rest are refused as `holdout`."""
     by: Literal["account", "tenant", "run"] = "account"
+    max_errors: Percent = Decimal(5)
+    """The error rate, in percent, that a report must rule out before it calls the next stage justified."""
     shadow: bool = False
 
 
