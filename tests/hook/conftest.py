@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from stayhand import Operator
-from stayhand.hook.events import After, Before, End, Failed, Idle, Prompt
+from stayhand.hook.events import After, Before, End, Failed, Prompt
 from stayhand.hook.session import handle
 from stayhand.ledger import actions, outbox
 from stayhand.ledger.store import Ledger
@@ -60,9 +60,6 @@ class Host:
     def say(self, prompt):
         assert self.send(Prompt, prompt=prompt) == {}
 
-    def idle(self):
-        self.send(Idle)
-
     def end(self):
         self.send(End)
 
@@ -85,7 +82,7 @@ class Host:
 @pytest.fixture(autouse=True)
 def away_from_the_real_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR"):
+    for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CLAUDE_PID"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import contextmanager
 
 import pexpect
 import pytest
@@ -101,27 +102,51 @@ def test_a_subagents_calls_are_judged_too(host):
     assert (host.statuses(), host.pages()) == (["cancelled"], [])
 
 
-@pytest.mark.parametrize("agrees", [True, False])
-def test_a_person_at_the_terminal_is_asked_even_under_bypass(host, tmp_path, agrees):
+@contextmanager
+def at_the_terminal(host, options, *script):
     first_use = {
         "hasCompletedOnboarding": True,
         "bypassPermissionsModeAccepted": True,
         "customApiKeyResponses": {"approved": ["not-a-key"]},
         "projects": {str(host.project): {"hasTrustDialogAccepted": True}},
     }
-    (tmp_path / "home/.claude/.claude.json").write_text(json.dumps(first_use))
-    with MockModel(turns(DELETE, "Finished.")) as model:
-        options = {"env": environment(model, host), "cwd": host.project, "timeout": 60, "dimensions": (50, 200)}
-        with pexpect.spawn(claude_binary(), [*BYPASS, "Tidy up"], **options) as terminal:
-            terminal.expect("proceed")
-            assert b"recursively" in terminal.before
-            assert (host.project / "build").exists() and host.statuses() == ["running"]
-            # It ignores keys that come too soon after it has drawn.
-            while terminal.expect(["Finished|Interrupted", pexpect.TIMEOUT], timeout=1):
-                terminal.send("\r" if agrees else "\x1b")
+    (host.project.parent / "home/.claude/.claude.json").write_text(json.dumps(first_use))
+    with MockModel(turns(*script, "Finished.")) as model:
+        how = {"env": environment(model, host), "cwd": host.project, "timeout": 60, "dimensions": (50, 200)}
+        with pexpect.spawn(claude_binary(), [*options, "Tidy up"], **how) as terminal:
+            yield terminal
             while terminal.expect([pexpect.EOF, pexpect.TIMEOUT], timeout=0.3):
                 terminal.sendcontrol("c")
+
+
+def answer(terminal, agrees):
+    # It ignores keys that come too soon after it has drawn.
+    while terminal.expect(["Finished|Interrupted", pexpect.TIMEOUT], timeout=1):
+        terminal.send("\r" if agrees else "\x1b")
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+def test_a_person_at_the_terminal_is_asked_even_under_bypass(host, agrees):
+    with at_the_terminal(host, BYPASS, DELETE) as terminal:
+        terminal.expect("proceed")
+        assert b"recursively" in terminal.before
+        assert (host.project / "build").exists() and host.statuses() == ["running"]
+        answer(terminal, agrees)
+        while host.statuses() == ["running"]:  # it must end while the session is still open and idle
+            terminal.expect(pexpect.TIMEOUT, timeout=0.2)
     (action,) = host.actions()
     assert (host.project / "build").exists() != agrees
     assert (action.status, [a.by for a in action.approvals]) == (("done", [PERSON]) if agrees else ("rejected", []))
     assert host.pages() == []
+
+
+def test_an_undo_spares_what_was_typed_while_the_prompt_was_up(host):
+    (path := host.project / "a.txt").write_text("one\n")
+    edit = ("Edit", {"file_path": str(path), "old_string": "one", "new_string": "two"})
+    read = ("Read", {"file_path": str(path)})
+    with at_the_terminal(host, ("--permission-mode", "default"), [read], [edit]) as terminal:
+        terminal.expect("want")
+        path.write_text("one\nby hand\n")
+        answer(terminal, True)
+    assert stayhand("undo", host.actions()[0].id).code == 1
+    assert path.read_text() == "two\nby hand\n"

@@ -58,7 +58,7 @@ def test_declined_prompts_leave_nothing_behind(host):
         use = host.bash("git push -f")
         assert use.decision == "ask"
         host.decline(use)
-    host.idle()
+    host.say("Never mind")
     assert host.statuses() == ["rejected"] * 12
     assert host.pages() == []
 

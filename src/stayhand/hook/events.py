@@ -7,8 +7,8 @@ import msgspec
 from stayhand.model.errors import BadInput
 
 BEFORE, AFTER, FAILED = "PreToolUse", "PostToolUse", "PostToolUseFailure"
-PROMPT, IDLE, END = "UserPromptSubmit", "Notification", "SessionEnd"
-EVENTS = (BEFORE, AFTER, FAILED, PROMPT, IDLE, END)
+PROMPT, ASKING, END = "UserPromptSubmit", "PermissionRequest", "SessionEnd"
+EVENTS = (BEFORE, AFTER, FAILED, PROMPT, ASKING, END)
 MOST_BYTES = 64 * 1024 * 1024
 
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -51,8 +51,8 @@ class Prompt(Event, kw_only=True, tag=PROMPT):
     prompt: str
 
 
-class Idle(Event, kw_only=True, tag=IDLE):
-    pass
+class Asking(Event, kw_only=True, tag=ASKING):
+    tool_name: _Text
 
 
 class End(Event, kw_only=True, tag=END):
@@ -64,7 +64,7 @@ def read_event(stream: BinaryIO) -> Event:
     if len(data) > MOST_BYTES:
         raise BadInput("the event is larger than 64 MiB")
     try:
-        event: Event = msgspec.json.decode(data, type=Before | After | Failed | Prompt | Idle | End)
+        event: Event = msgspec.json.decode(data, type=Before | After | Failed | Prompt | Asking | End)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"standard input is not an event that this hook handles: {error}") from None
     return event

@@ -10,13 +10,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from stayhand.hook.events import END, EVENTS, IDLE
+from stayhand.hook.events import ASKING, END, EVENTS
 from stayhand.hook.protected import claude_folder
 from stayhand.ledger.store import Ledger
 from stayhand.model.errors import BadInput
 
 _OURS = re.compile(r" -m stayhand\.hook\b")
 _TIMEOUT = 60
+_LONGEST_PROMPT = 24 * 60 * 60
 
 
 def settings_file(project: Path | None) -> Path:
@@ -60,7 +61,9 @@ def switched_off(path: Path) -> bool:
 
 def _group(event: str, command: str) -> dict[str, Any]:
     hook = {"type": "command", "command": command, "timeout": _TIMEOUT}
-    return {"hooks": [hook if event in (IDLE, END) else hook | {"onFailure": "block"}]}  # those two block nothing
+    if event == ASKING:  # it only waits for the answer
+        return {"hooks": [hook | {"async": True, "timeout": _LONGEST_PROMPT}]}
+    return {"hooks": [hook if event == END else hook | {"onFailure": "block"}]}
 
 
 def _is_ours(hook: Any) -> bool:

@@ -30,7 +30,7 @@ class _Entry(msgspec.Struct, rename="camel"):
 def declined_calls(transcript: str | None, wanted: Collection[str]) -> dict[str, bool]:
     """For each, whether it was a person who declined. What cannot be read shows nothing, and so stays in doubt."""
     found: dict[str, bool] = {}
-    for entry in _entries(Path(transcript), [name.encode() for name in wanted]) if transcript and wanted else ():
+    for entry in _entries(transcript, [name.encode() for name in wanted]) if wanted else ():
         permission = entry.permission_decision
         if permission.decision == "reject":
             by_person = permission.source.startswith("user")
@@ -42,8 +42,19 @@ def declined_calls(transcript: str | None, wanted: Collection[str]) -> dict[str,
     return found
 
 
-def _entries(transcript: Path, needles: list[bytes]) -> Iterator[_Entry]:
-    for path in (transcript, *transcript.with_suffix("").glob("subagents/**/*.jsonl")):
+def size_of(transcript: str | None) -> int:
+    return sum(path.stat().st_size for path in _files(transcript))
+
+
+def _files(transcript: str | None) -> list[Path]:
+    """The session's own, and its subagents'."""
+    if not transcript or not (own := Path(transcript)).is_file():
+        return []
+    return [own, *own.with_suffix("").glob("subagents/**/*.jsonl")]
+
+
+def _entries(transcript: str | None, needles: list[bytes]) -> Iterator[_Entry]:
+    for path in _files(transcript):
         with suppress(OSError), path.open("rb") as lines:
             for line in lines:
                 if any(needle in line for needle in needles):
