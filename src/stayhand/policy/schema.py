@@ -60,7 +60,7 @@ def _many(item: Any) -> BeforeValidator:
 
 def _shadow_shorthand(data: Any) -> Any:
     data = {"stage": data} if data == "shadow" else data
-        return data | {"stage": 0, "shadow": True} if isinstance(data, dict) and data.get("stage") == "shadow" else data
+    return data | {"stage": 0, "shadow": True} if isinstance(data, dict) and data.get("stage") == "shadow" else data
 
 
 _DURATION = {"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)? ?(ms|s|m|h|d|w) ?)+$", "examples": ["90s", "72h"]}
