@@ -11,6 +11,7 @@ from stayhand.gate.context import ActionView
 from stayhand.gate.core import Core
 from stayhand.gate.runs import Frame
 from stayhand.gate.steps import Abandoned, Steps, StillRunning
+from stayhand.gate.telemetry import observed
 from stayhand.gate.tool import Request, Tool
 from stayhand.ledger import actions, outbox
 from stayhand.ledger.session import Session, Stale
@@ -43,6 +44,7 @@ class Ending:
     stored: dict[str, Any] = field(default_factory=dict)  # the result, and the far side's id
 
 
+@observed("attempt")
 def attempt(
     core: Core, tool: Tool, frame: Frame, request: Request, action: Action, phase: Phase
 ) -> Steps[Outcome[Any]]:

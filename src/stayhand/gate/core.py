@@ -27,6 +27,7 @@ from stayhand.policy.loading import stored_policy
 from stayhand.policy.rules import Policy, matches_any
 
 if TYPE_CHECKING:
+    from stayhand.gate.telemetry import Telemetry
     from stayhand.settings import Settings
 
 importing_only: ContextVar[bool] = ContextVar("stayhand is importing a gate", default=False)
@@ -55,6 +56,8 @@ class Core:
         self.tools: dict[str, Tool] = {}
         self.settled_callbacks: list[Callable[..., Any]] = []
         self.opened_a_run = False
+        self.not_in_force: Switch | None = None  # why its policy may not govern live calls yet
+        self.telemetry: Telemetry | None = None
         self._quiet_until = 0.0
         self._misspelt: tuple[int, dict[str, str]] = (0, {})  # for this many tools
         self._policies = {policy.hash: policy}
@@ -79,7 +82,8 @@ class Core:
     def process_stop(self) -> Switch | None:
         """Anything but an explicit "no" stops: a typo must not leave the gate open."""
         value = os.environ.get("STAYHAND_STOP")
-        return _STOPPED_HERE if value and value.strip().lower() not in ("", "0", "false", "no", "off") else None
+        stops = value and value.strip().lower() not in ("", "0", "false", "no", "off")
+        return _STOPPED_HERE if stops else self.not_in_force
 
     def warn_unavailable(self, error: Error) -> None:
         """Once a minute, however many calls it refuses."""

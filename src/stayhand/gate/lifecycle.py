@@ -15,7 +15,8 @@ from stayhand.gate.core import Core
 from stayhand.gate.worker import CONCURRENCY, Worker
 from stayhand.ledger import actions
 from stayhand.model.errors import LedgerUnavailable
-from stayhand.model.text import listed
+from stayhand.model.switch import Switch
+from stayhand.model.text import listed, visible
 from stayhand.oversight.drill import Witness
 from stayhand.oversight.polling import Poller
 from stayhand.oversight.workers import live_workers, worker_command
@@ -27,10 +28,13 @@ if TYPE_CHECKING:
 _EXIT_GRACE = 10.0
 _DELIVERY_GRACE = 5.0
 _WITNESS_EVERY = 0.2
+_SIGNATURES_EVERY = 1.0
 _log = logging.getLogger("stayhand")
 
 
 class Lifecycle:
+    _put_off: int | None  # the concurrency of a worker that waits for the policy to take effect
+
     def __init__(self, core: Core, *, worker: bool, threads: bool, import_path: Callable[[], str | None]) -> None:
         self._core, self._wants_worker, self._threads, self._import_path = core, worker, threads, import_path
         self._activated = self._started = False
@@ -41,16 +45,19 @@ class Lifecycle:
     def ensure_started(self) -> None:
         if not self._started:
             self.start(self._wants_worker, CONCURRENCY)
+        else:
+            self._try_policy_again()
 
     def start(self, worker: bool, concurrency: int) -> None:
         core = self._core
         with self._lock:
             if not self._activated:
-                self._found_at = self._import_path()
-                activate(core.ledger, core.name, core.policy, self._found_at)
-                self._activated = True
-                self._warn_about_policy()
-            if worker:
+                self._activate()
+            if worker and not self._activated:
+                self._put_off = concurrency
+                self._retrying.start()
+            elif worker:
+                self._put_off = None
                 self.worker.start(concurrency)
                 self._witness.start()
                 if self._notifier:
@@ -60,14 +67,16 @@ class Lifecycle:
             self._started = True
 
     def work(self, until: Callable[[], object]) -> int:
-        jobs = self.worker.work(until)
+        jobs = 0 if self._core.not_in_force else self.worker.work(until)
         if self._notifier:
             self._notifier.deliver(_DELIVERY_GRACE)
         return jobs
 
     def stop(self, timeout: float | None) -> bool:
+        self._retrying.stop()
         with self._lock:
             started, self._started = self._started, True  # so that work in hand does not start it again
+            self._put_off = None
         finished = self.worker.stop(timeout)
         self._witness.stop()
         if started:
@@ -95,6 +104,23 @@ class Lifecycle:
         core = self._core
         self._witness = Poller("drill witness", Witness(core.ledger, core.name, core.holder).look, _WITNESS_EVERY)
         self._notifier = _notifier_for(core) if self._threads else None
+        self._put_off = None
+        self._retrying = Poller("wait for signatures", self._try_policy_again, _SIGNATURES_EVERY)
+
+    def _activate(self) -> None:
+        core = self._core
+        self._found_at = self._import_path()
+        why = activate(core.ledger, core.name, core.policy, self._found_at, live=self._threads)
+        if why is None:
+            core.not_in_force, self._activated = None, True
+            self._warn_about_policy()
+        elif core.not_in_force is None or core.not_in_force.reason != why:
+            core.not_in_force = Switch(kind="stop", reason=why)
+            _log.warning("stayhand: %s refuses every call: %s", core.name, visible(why))
+
+    def _try_policy_again(self) -> None:
+        if not self._activated:
+            self.start(self._put_off is not None, self._put_off or CONCURRENCY)
 
     def _warn_about_policy(self) -> None:
         core = self._core
@@ -103,8 +129,6 @@ class Lifecycle:
             _log.warning(
                 "stayhand: the policy has rules that match no tool of %s: %s", core.name, listed(unmatched, 20)
             )
-        if core.policy.document.sign_off and self._threads:
-            _log.warning("stayhand: the policy's `sign_off` is not enforced by this version")
 
     def _say_what_waits(self) -> None:
         core = self._core

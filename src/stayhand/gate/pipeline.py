@@ -19,6 +19,7 @@ from stayhand.gate.releasing import TURN_PATIENCE, is_due, release
 from stayhand.gate.repeats import Turn, in_run_marks, same_run
 from stayhand.gate.runs import IMPLICIT, Frame, frame_for, verify
 from stayhand.gate.steps import Steps, StillRunning, pauses
+from stayhand.gate.telemetry import observed
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT, Request, Tool
 from stayhand.gate.vault import spellings
@@ -40,8 +41,10 @@ Given = Callable[[], Mapping[str, Any]]
 """Gives the call's arguments by name, or raises `BadInput`."""
 
 _READ = Decision(kind="read")
+_NOT_IN_FORCE = "The policy is not in force yet, so for now a real call is refused."
 
 
+@observed("call")
 def guarded_call(
     core: Core,
     tool: Tool,
@@ -62,7 +65,7 @@ def guarded_call(
     call = replace(tool.blank, run=frame.open.run, drafted=frame.planning and not tool.returns_value)
     try:
         core.start()
-        if closed := closed_door(core, frame, call, in_a_run):
+        if closed := closed_door(core, frame, call, in_a_run, dry_run):
             return refused(core, call, closed, dry_run)
         named: Mapping[str, Any] = {}
         try:
@@ -81,11 +84,13 @@ def guarded_call(
     return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
 
 
-def closed_door(core: Core, frame: Frame, call: Call, in_a_run: bool) -> Decision | None:
+def closed_door(core: Core, frame: Frame, call: Call, in_a_run: bool, dry_run: bool = False) -> Decision | None:
     """The refusals that need neither the arguments nor the effect."""
     policy, run = core.policy, call.run
-    if stop := core.process_stop():
+    if (stop := core.process_stop()) and stop is not core.not_in_force:
         return stopped(core, call, stop)
+    if stop and not dry_run:  # the version's name is not this content's until it takes effect
+        return replace(refusal(policy, call, "policy_error", stop.reason or ""), policy_version=None)
     if core.opened_a_run and not in_a_run:
         why = "it was made outside any run; a new thread needs contextvars.copy_context() to stay in one"
         return refusal(policy, call, "no_run", why)
@@ -106,7 +111,11 @@ def refused(core: Core, call: Call, decision: Decision, dry_run: bool = False, b
     if dry_run:
         call = replace(call, effect=NO_EFFECT) if blind else call
         return Outcome(Action(call=call, status="refused", decision=decision, created_at=0), dry_run=True)
-    return Outcome(core.ledger.transact(None, lambda s: refuse(s, call, decision, blind=blind)), core.watch)
+    recorded = core.ledger.transact(None, lambda s: refuse(s, call, decision, blind=blind))
+    outcome: Outcome[Any] = Outcome(recorded, core.watch)
+    if core.telemetry and call.tool not in core.tools:  # it never reached `guarded_call`
+        core.telemetry.no_such_tool(outcome)
+    return outcome
 
 
 def unavailable(core: Core, call: Call, error: LedgerUnavailable) -> Outcome[Any]:
@@ -161,6 +170,7 @@ def _decide_and_act(core: Core, tool: Tool, frame: Frame, request: Request, mann
     foreign = repeat and not same_run(action.call, request.call)
     if manner.dry_run:
         action = action if repeat else action.to("previewed" if action.status == "running" else action.status, id="")
+        note = f"{note} {_NOT_IN_FORCE}".strip() if core.not_in_force else note
         return Outcome(action, repeat=repeat, dry_run=True, foreign=foreign, note=note)
     if action.status == "running" and not repeat:
         return (yield from manner.perform(core, tool, frame._replace(planning=False), request, action, DO))

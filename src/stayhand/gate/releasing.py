@@ -13,6 +13,7 @@ from stayhand.gate.recording import latch, record, weigh_now
 from stayhand.gate.repeats import Earlier, Turn, turn_marks
 from stayhand.gate.runs import delayed_frame
 from stayhand.gate.steps import Steps, pauses
+from stayhand.gate.telemetry import observed
 from stayhand.gate.tool import Request
 from stayhand.ledger import actions, switches
 from stayhand.ledger.session import Session
@@ -53,6 +54,7 @@ def approvals_hold(action: Action, decision: Decision, policy: Policy, digest: s
     return not policy.still_needed(decision.needs or {ANY_APPROVER: 1}, people, action.call.run.actor)
 
 
+@observed("release")
 def release(core: Core, action: Action, *, for_caller: bool = False, perform: Perform = attempt) -> Steps[Outcome[Any]]:
     """Gives the outcome as it then stands, which is still a waiting one if it could not run."""
     if core.process_stop():

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from stayhand.ledger import history
+from stayhand.ledger import history, signatures
 from stayhand.ledger.session import Session, each
 from stayhand.model.action import LEASE
 from stayhand.model.instants import DAY
+from stayhand.model.status import WAITING
 
 
 class GateRow(NamedTuple):
@@ -41,17 +42,21 @@ def policy_content(session: Session, policy_hash: str) -> str | None:
     return rows[0][0] if rows else None
 
 
-def register(session: Session, gate: GateRow, version: str | None, content: str) -> None:
+def keep(session: Session, policy_hash: str, version: str | None, content: str) -> None:
     session.write(
         "INSERT INTO {policies} (hash, version, first_used_at, content) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        (gate.policy_hash, version, session.now, content),
+        (policy_hash, version, session.now, content),
     )
+
+
+def register(session: Session, gate: GateRow, version: str | None, content: str) -> None:
+    keep(session, gate.policy_hash, version, content)
     session.write(
         "INSERT INTO {gates} (name, policy_hash, import_path) VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET "
         "policy_hash = excluded.policy_hash, import_path = COALESCE(excluded.import_path, {gates}.import_path)",
         gate,
     )
-    history.note(session, "policy_loaded", {"gate": gate.name, "version": version, "hash": gate.policy_hash})
+    history.note(session, signatures.LOADED, signatures.Load(gate.name, version, gate.policy_hash))
 
 
 def tools_seen(session: Session) -> dict[str, set[str]]:
@@ -62,6 +67,18 @@ def tools_seen(session: Session) -> dict[str, set[str]]:
     for gate, tools in session.query("SELECT gate, tools FROM {workers}"):
         seen.setdefault(gate, set()).update(msgspec.json.decode(tools))
     return seen
+
+
+def queue(session: Session, gate: str) -> dict[str, tuple[int, int]]:
+    """For each waiting status: how many actions have it, and how long ago the oldest of them was called."""
+    # Spelt as in the index of waiting actions, which SQLite uses only for the very same condition.
+    rows = session.query(
+        "SELECT status, COUNT(*), MIN(created_at) FROM {actions} WHERE gate = ? AND status IN "
+        "('planned', 'previewed', 'held', 'awaiting_confirmation', 'awaiting_approval', 'ready') GROUP BY status",
+        (gate,),
+    )
+    found = {status: (count, max(session.now - oldest, 0)) for status, count, oldest in rows}
+    return dict.fromkeys(sorted(WAITING), (0, 0)) | found
 
 
 def heartbeat(session: Session, holder: str, gate: str, tools: Iterable[str]) -> None:

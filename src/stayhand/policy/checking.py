@@ -42,7 +42,7 @@ class Inventory(NamedTuple):
 
 
 def check(policy: Policy, inventory: Inventory | None = None) -> list[Finding]:
-    found = [*_shares(policy), *_workload(policy, inventory), *_not_enforced(policy), *_shadowed(policy)]
+    found = [*_shares(policy), *_workload(policy, inventory), *_signers(policy), *_shadowed(policy)]
     if inventory:
         found += [*_unmatched(policy, inventory), *_arguments(policy, inventory), *_reviewers(policy, inventory)]
     return sorted(found, key=lambda finding: finding.level)
@@ -138,11 +138,14 @@ def _workload(policy: Policy, inventory: Inventory | None) -> Iterator[Finding]:
             )
 
 
-def _not_enforced(policy: Policy) -> Iterator[Finding]:
-    document = policy.document
-    if document.sign_off:
-        text = "this is not yet enforced, so the policy loads unsigned; require those reviews in version control"
-        yield Finding("warning", ("sign_off",), text)
+def _signers(policy: Policy) -> Iterator[Finding]:
+    groups = policy.document.approvals.groups
+    for group in policy.document.sign_off:
+        if not groups:
+            yield Finding("warning", ("sign_off",), f"anyone may sign for `{group}`; add it under `approvals: groups:`")
+        elif group not in groups:
+            text = f"there is no group `{group}`, so nobody can sign; {did_you_mean(group, groups)}"
+            yield Finding("error", ("sign_off",), text)
 
 
 def _shadowed(policy: Policy) -> Iterator[Finding]:

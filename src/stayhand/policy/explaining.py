@@ -89,6 +89,8 @@ def _general(policy: Policy) -> Iterator[str]:
     for who, most in (("person", approvals.per_person_per_day), ("group", approvals.per_group_per_day)):
         if most is not None:
             yield f"Approvers take {most} requests a day for each {who}; past that, a call that asks is refused."
+    if document.sign_off:
+        yield f"It governs live calls only once signed by {' and '.join(document.sign_off)}."
     if document.on_call:
         yield f"On call: {document.on_call}"
 
@@ -145,10 +147,15 @@ def _rule(policy: Policy, rule: Rule) -> Iterator[str]:
         yield f"On call: {given.on_call}"
 
 
-def _tier(rule: Rule, index: int, tier: Tier) -> str:
+def tier_words(tier: Tier) -> str:
+    """Completes "a call …"."""
     words = route_words(tier.route, tier.hold, [(tier.approvers, tier.quorum)])
     words += f" (it counts as {tier.kind})" if tier.kind else ""
-    words += f"; the reviewer {tier.review} may object first" if tier.review else ""
+    return words + (f"; the reviewer {tier.review} may object first" if tier.review else "")
+
+
+def _tier(rule: Rule, index: int, tier: Tier) -> str:
+    words = tier_words(tier)
     if len(rule.tiers) == 1:
         return f"Every call {words}."
     share = "" if tier.share is None else f" ({digits(tier.share)}%)"
