@@ -75,6 +75,14 @@ def test_a_declined_call_gives_back_its_share_of_a_limit(host):
     assert [host.bash(command).decision for command in "bc"] == [None, "deny"]
 
 
+def test_a_budget_rolls_over_half_an_hour(host, clock):
+    host.use_policy(bash_policy({"route": "run"}, budget={"per_run": 10}))
+    host.after(host.bash("a"))
+    assert host.bash("b").decision == "ask"
+    clock.advance(minutes=31)
+    assert host.bash("c").decision is None
+
+
 def test_a_hold_asks(host):
     host.use_policy(bash_policy({"route": "hold", "hold": "90s"}))
     use = host.bash("ls")

@@ -18,7 +18,7 @@ def decide(event: Before, policy: str | None, store: str | None, clock: Clock | 
     with Gate(GATE, policy=policy or STARTER_POLICY, store=store, worker=False, clock=clock) as gate:
         arguments = declare(gate, event)
         facts = {"cwd": event.cwd, "permission_mode": event.permission_mode}
-        with gate.run(id=event.session_id, request=prompts.recall(event.session_id), facts=facts):
+        with gate.run(id=event.session_id, request=prompts.recall(event.session_id), facts=facts, rolling=True):
             host_should, outcome = external.admit(gate, event.tool_name, arguments, event.tool_use_id)
     if outcome.code == "ledger_unavailable":
         raise LedgerUnavailable(outcome.why[0] if outcome.why else outcome.message)
