@@ -1,10 +1,10 @@
 import os
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from stayhand import Gate, Operator
+from stayhand.testing import ManualClock
 from tests.postgres_server import PostgresServer, find_program
 
 settings.register_profile(
@@ -21,17 +21,6 @@ def need(program, package):
         return path
     reason = f"{program} is not installed (Debian: apt-get install {package})"
     return pytest.fail(reason) if REQUIRE_PROGRAMS else pytest.skip(reason)
-
-
-class ManualClock:
-    def __init__(self):
-        self.now = datetime(2027, 1, 4, 9, 0, tzinfo=UTC)
-
-    def __call__(self):
-        return self.now
-
-    def advance(self, **length):
-        self.now += timedelta(**length)
 
 
 @pytest.fixture(autouse=True)
