@@ -25,13 +25,19 @@ BUILDERS: list[Builder] = [
 """In the order shown. Tables with no rows, and sections with nothing in them, are left out."""
 
 
+__all__ = ["BUILDERS", "Report", "Scope", "build"]
+
+
 def build(ledger: Ledger, scope: Scope | None = None, progress: Progress = lambda done: None) -> Report:
     """From one snapshot of the ledger. It writes nothing, and holds up no call."""
     return ledger.read(lambda session: _report(Source(session, scope or Scope(), progress)), snapshot=True)
 
 
 def _report(source: Source) -> Report:
-    built = [section for builder in BUILDERS if (section := builder(source))]
+    from stayhand.evidence import attribution, experiment, stages  # late, since they import this package
+
+    builders = [*BUILDERS, attribution.section, stages.section, experiment.section]
+    built = [section for builder in builders if (section := builder(source))]
     findings = [finding for section in built for finding in section.findings]
     if not source.actions:
         findings.append(too_little("The agent made no recorded call in this period."))
@@ -50,5 +56,5 @@ def _covers(source: Source) -> str:
         first, last = (to_datetime(at).date() for at in (source.first_at, source.last_at))
         words += f" on {first} (UTC)" if first == last else f" from {first} to {last} (UTC)"
     tenants = None if scope.tenants is None else listed(sorted(scope.tenants)) or "none"
-    filters = {"gate": scope.gate, "tool": scope.tool, "tenant": tenants}
+    filters = {"gate": scope.gate, "tool": scope.tool, "tenant": tenants, "policy": listed(source.policy_versions())}
     return "; ".join([words, *(f"{what} {name}" for what, name in filters.items() if name)])
