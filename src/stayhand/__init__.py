@@ -21,6 +21,7 @@ from stayhand.model.run import Grant, Run
 if TYPE_CHECKING:
     from stayhand.gate.context import ActionView, current
     from stayhand.gate.gate import Gate
+    from stayhand.gate.telemetry import export_metrics, export_spans
     from stayhand.oversight.card import Card
     from stayhand.oversight.operator import Operator
 
@@ -44,6 +45,8 @@ __all__ = [
     "PolicyError",
     "Run",
     "current",
+    "export_metrics",
+    "export_spans",
 ]
 
 # Loaded on first use, so that a command which needs only one side starts quickly.
@@ -51,6 +54,8 @@ _LAZY = {
     "ActionView": "gate.context",
     "current": "gate.context",
     "Gate": "gate.gate",
+    "export_metrics": "gate.telemetry",
+    "export_spans": "gate.telemetry",
     "Card": "oversight.card",
     "Operator": "oversight.operator",
 }

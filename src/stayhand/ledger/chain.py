@@ -15,7 +15,7 @@ from stayhand.model.action import digest_of
 from stayhand.model.values import encode
 
 ERASED = "erased"
-_BATCH = 200
+_BATCH = 600
 
 
 class Head(NamedTuple):

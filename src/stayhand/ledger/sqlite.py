@@ -27,6 +27,7 @@ _PRAGMAS = (
     "PRAGMA fullfsync=ON",  # macOS otherwise leaves it in the drive's cache
     "PRAGMA secure_delete=ON",  # so that `erase` leaves no old copy of a row behind
     "PRAGMA journal_size_limit=67108864",
+    "PRAGMA wal_autocheckpoint=6000",  # fewer than one call in a hundred then pays for a checkpoint
     "PRAGMA cache_size=-16000",
 )
 

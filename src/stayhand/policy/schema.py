@@ -216,6 +216,8 @@ class ToolRules(_Part):
     """The undo refuses unless this holds. `now` is the preview's call, made again."""
     pinned: str | None = None
     """The hash of the MCP tool's definition, from `stayhand init --from-mcp`. If that changes, its calls ask."""
+    fails_cleanly: bool | list[str] = False
+    """For an MCP server's tool: its errors prove that nothing changed. All of them, or those that match these globs."""
     tiers: list[Tier] = []
     """The first match decides."""
     route: Route | None = None
