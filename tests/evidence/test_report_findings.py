@@ -100,6 +100,17 @@ def test_eight_more_a_day_are_traced_to_their_reason_code(sqlite_store):
     assert (rise.figures["since"], rise.figures["all_reasons_more_per_day"]) == ("2026-11-16", 8)
 
 
+def test_growth_in_every_reason_is_traced_to_none(sqlite_store):
+    def write(books):
+        for day in range(28):
+            for n in range(40 if day >= 14 else 20):
+                books.call(day * DAY + n, reason="price" if n % 4 else "other")
+
+    report = report_of(sqlite_store, write)
+    assert not found(report, "growth")
+    assert found(report, "untraced_growth")[0].headline == "cancel went from 20 to 40 a day around 2026-11-16."
+
+
 def test_work_that_moves_from_people_to_the_agent_is_no_growth(store):
     def write(books):
         for day in range(28):

@@ -7,6 +7,7 @@ import pytest
 from stayhand import Effect, Error, Gate, Operator
 from stayhand.demo.month import compare, policies, tickets
 from stayhand.evidence.report import build
+from stayhand.ledger.tallies import Scope
 from tests.evidence.report_ledgers import found, rows
 
 _numbers = count()
@@ -78,6 +79,7 @@ def test_calls_under_earlier_tiers_are_not_held_against_the_present_shares(make_
         call("annual"), call("monthly")
         clock.advance(hours=1)
     assert [row["calls"] for row in rows(build(gate.ledger), "shares")] == [1, 1]
+    assert build(gate.ledger, Scope(tenants=["default"])).table("shares") is None
 
 
 def test_approvals_rejections_and_edits_are_timed_from_each_persons_own_opening(make_gate, make_operator, clock):

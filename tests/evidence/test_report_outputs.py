@@ -125,6 +125,6 @@ def test_the_console_shows_a_viewer_only_their_own_tenants(ledger):
         assert ("rubber stamp" in answer.text) == ("globex" not in more)
     # The console's CSP would block either.
     assert not [tag for tag, attributes in elements(viewer.get("/report?since=").text) if "style" in (tag, *attributes)]
-    assert viewer.get("/report.css").headers["content-type"].startswith("text/css")
+    assert viewer.get("/static/report.css").headers["content-type"].startswith("text/css")
     assert viewer.get("/report?since=soon").status_code == 400
     app.state.ledger.close()

@@ -53,7 +53,9 @@ def demo(
     if as_json:
         print_json({"folder": str(folder), "store": ledger, "outcomes": [o.to_dict() for o in story.stage.outcomes]})
         return
-    screen.print("\nAll of it is in the ledger. Have a look:\n")
+    screen.print('\nFor a generated month under "approve everything" and under tiers, with both reports:\n')
+    print(f"  {_program()} demo --month")
+    screen.print("\nAll of this story is in the ledger. Have a look:\n")
     commands = ["list --all", f"show {story.waiting.id}", f"approve {story.waiting.id} --as maria"]
     for command in commands + ([] if store else ["worker stayhand.demo.app:gate --once"]):
         print(f"  {_program()} {command} --store {shlex.quote(ledger)}")
@@ -64,8 +66,6 @@ def demo(
         # The demo's gate finds its billing database only beside a ledger of its own.
         worker = "" if store else " --gate stayhand.demo.app:gate"
         print(f"  {_program()} console --as maria{worker} --store {shlex.quote(ledger)}")
-    screen.print('\nOr see a generated month under "approve everything" and under tiers, reported side by side:\n')
-    print(f"  {_program()} demo --month")
 
 
 def _month(seed: int, as_json: bool) -> None:

@@ -63,7 +63,10 @@ def create_app(
         from stayhand.console import slack
 
         app.include_router(slack.router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")), name="static")
+    static = StaticFiles(
+        directory=Path(__file__).with_name("static"), packages=[("stayhand.evidence.report", "static")]
+    )
+    app.mount("/static", static, name="static")
 
     app.exception_handler(SignInNeeded)(_to_sign_in)
     app.exception_handler(Error)(_refused)

@@ -38,8 +38,3 @@ def report(
     content = page.as_html({"": made}).encode() if download == "html" else spreadsheet.as_csv(made)
     saved_as = {"Content-Disposition": f'attachment; filename="stayhand-report.{download}"'}
     return Response(content, headers=saved_as, media_type=f"text/{download}")
-
-
-@router.get("/report.css")
-def styles() -> Response:
-    return Response(page.styles(), media_type="text/css")

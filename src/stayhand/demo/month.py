@@ -8,7 +8,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -22,6 +22,7 @@ from stayhand import ActionView, Effect, Error, Gate, Grant, Money, Operator
 from stayhand.demo.desk import POLICY
 from stayhand.evidence.report import build
 from stayhand.evidence.report.shape import Report
+from stayhand.ledger.store import Ledger
 from stayhand.ledger.tallies import Progress
 from stayhand.settings import Settings
 
@@ -35,6 +36,7 @@ _CASES = {"legal_hold": 2, "disputed": 3, "annual": 9, "chat": 24, "monthly": 62
 _REASONS = {"price": 52, "other": 36, "mistake": 6, "no_help": 6}
 _RISE, _RISES_ON = 8, 15  # from this day on, so many more a day leave for want of help
 _WRONG = 0.02
+_TIMED_BY_HAND = 40
 _APPROVERS = ("maria", "omar")
 _DAY, _HOUR = 86_400, 3600
 
@@ -83,7 +85,8 @@ def compare(folder: Path, progress: Progress, seed: int = 1, days: int = DAYS) -
             path.touch(0o600, exist_ok=False)
             with desk.gate.ledger.driver.reading() as session:
                 session.query("VACUUM INTO ?", [str(path)])
-            found[name] = path, build(desk.gate.ledger)
+        with closing(Ledger(path)) as saved:
+            found[name] = path, build(saved)
     return found
 
 
@@ -128,6 +131,7 @@ class _Month:
 
     def live(self, month: list[Ticket]) -> Iterator[float]:
         """Gives the fraction of the month that has passed."""
+        self._time_by_hand(month[0].at - _DAY)
         agenda = [(ticket.at, ticket.number, self._handle(ticket)) for ticket in month]
         start, end = month[0].at, month[-1].at + _HOUR
         while agenda and agenda[0][0] < end:
@@ -136,6 +140,15 @@ class _Month:
             if (pause := next(steps, None)) is not None:
                 heapq.heappush(agenda, (self._now + pause, number, steps))
             yield (at - start) / (end - start)
+
+    def _time_by_hand(self, at: float) -> None:
+        """The day before the agent starts, the desk times a sample of its own work."""
+        self._now = at
+        for number in range(-_TIMED_BY_HAND, 0):
+            subscription = f"sub_{number}"
+            self._tickets[subscription] = Ticket(number, at, "monthly", "price", wrong=False)
+            arguments = {"subscription_id": subscription, "reason": "price"}
+            self.gate.record_manual(_TOOL, arguments, actor="ines", tenant="shop_0", took=self._about(130))
 
     def _handle(self, ticket: Ticket) -> Iterator[float]:
         subscription, run = f"sub_{ticket.number}", f"T-{ticket.number}"

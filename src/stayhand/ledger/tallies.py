@@ -104,8 +104,9 @@ def groups(session: Session, scope: Scope, progress: Progress) -> Iterator[Group
 
 
 def touches(session: Session, scope: Scope, progress: Progress) -> Iterator[Touch]:
-    """In order. Those outside the scope come too, since they also used up some of an approver's day."""
+    """In order. The tenants' other actions come too, since they also used up some of an approver's day."""
     where, parameters = scope.where(table="a")
+    theirs, tenants = Scope(tenants=scope.tenants).where(table="a")
     sql = (
         f"SELECT h.event, h.at, h.actor, h.via, CASE WHEN {where} THEN 1 ELSE 0 END, "
         "a.id, a.gate, a.tool, a.tier, a.route, a.code, a.created_at, a.settled_at, "
@@ -114,11 +115,11 @@ def touches(session: Session, scope: Scope, progress: Progress) -> Iterator[Touc
         "WHERE o.action_id = a.id AND o.seq < h.seq AND o.event = 'opened' AND o.actor = h.actor) END "
         "FROM {history} h JOIN {actions} a ON a.id = h.action_id WHERE h.seq > ? AND h.seq <= ? "
         f"AND h.event IN ('approved', 'rejected', 'edit_requested', 'cancelled', 'undoing', '{TOO_LATE}') "
-        f"AND h.at >= ? AND (a.drafted = 0 OR h.event IN ('undoing', '{TOO_LATE}')) ORDER BY h.seq"
+        f"AND h.at >= ? AND {theirs} AND (a.drafted = 0 OR h.event IN ('undoing', '{TOO_LATE}')) ORDER BY h.seq"
     )
     last = session.query("SELECT MAX(seq) FROM {history}")[0][0] or 0
     for start in range(0, last, _EVENTS_A_PAGE):
-        page = [*parameters, start, start + _EVENTS_A_PAGE, (scope.since or 0) - DAY]
+        page = [*parameters, start, start + _EVENTS_A_PAGE, (scope.since or 0) - DAY, *tenants]
         yield from map(Touch._make, session.query(sql, page))
         progress(min((start + _EVENTS_A_PAGE) / last, 1))
 

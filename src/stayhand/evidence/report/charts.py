@@ -20,7 +20,9 @@ def figure(chart: Chart) -> str:
         height, marks = _HEIGHT + 34, _columns(chart)
     else:
         height, marks = len(chart.labels) * _row_height(chart), _bars(chart)
-    keys = "".join(f'<li class="s{index}">{text(name)}</li>' for index, name in enumerate(chart.series))
+    # An empty series keeps its colour, so that two reports can be compared, and is left out of the key.
+    drawn = [(index, name) for index, (name, values) in enumerate(chart.series.items()) if any(values)]
+    keys = "".join(f'<li class="s{index}">{text(name)}</li>' for index, name in drawn)
     return (
         f'<figure><figcaption>{text(chart.title)}</figcaption><ul class="key">{keys}</ul><div class="scroll">'
         f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{text(chart.title)}">{"".join(marks)}</svg>'

@@ -68,8 +68,7 @@ def section(source: Source) -> Section:
     ]
     names = list(medians)[:_CHARTED]
     series = {title: [medians[n][i] for n in names] for i, title in enumerate(["Agent", "Of which waiting", "By hand"])}
-    series = {title: values for title, values in series.items() if any(values)}
-    charts = [Chart("Median time from call to result", "bars", "seconds", names, series)] if series else []
+    charts = [Chart("Median time from call to result", "bars", "seconds", names, series)] if names else []
     return Section("delay", "Time", "Description: the work done by hand may differ in kind.", findings, tables, charts)
 
 

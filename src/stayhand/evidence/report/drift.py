@@ -22,7 +22,9 @@ _COLUMNS = [
 ]
 
 
-def section(source: Source) -> Section:
+def section(source: Source) -> Section | None:
+    if source.scope.tenants is not None:
+        return None  # the shares are declared for the whole gate, and a tier's name may tell of another tenant
     rows: list[list[Cell]] = []
     findings, charts, few = [], [], []
     for tool in source.tools:

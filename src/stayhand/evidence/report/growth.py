@@ -14,6 +14,7 @@ from stayhand.model.text import listed
 
 _WEEK = 7
 _FALSE_ALARMS = 0.05  # for one tool, over all its codes and every day that a rise could begin on
+_SHARE_Z = 2.5
 _CHARTED_DAYS, _CHARTED_CODES, _CHARTED_TOOLS = 92, 5, 3
 _COLUMNS = [
     *TOOL_COLUMNS,
@@ -44,7 +45,10 @@ def section(source: Source) -> Section:
         days = _whole_days(sum(codes.values(), Counter[int]()), source.session.now // DAY)
         series = {code: [codes[code][day] for day in days] for code in ranked}
         rises = sorted(_rises(series, len(days)), reverse=True)
-        findings += [_finding(source, tool, rise, series, days) for rise in rises]
+        traced = [rise for rise in rises if _gained_share(series, rise)]
+        findings += [_finding(source, tool, rise, series, days) for rise in traced]
+        if rises and not traced:
+            findings.append(_untraced(source, tool, rises[0].split, series, days))
         if len(days) < 2 * _WEEK:
             few.append(f"{source.name(*tool)} has {len(days)}")
         total, split = sum(code.total() for code in codes.values()), rises[0].split if rises else len(days) // 2
@@ -106,9 +110,35 @@ def _dispersion(counts: list[int], split: int) -> float:
     return max(fmean(spreads), 1) if spreads else 1
 
 
+def _totals(series: dict[str, list[int]]) -> list[int]:
+    return [sum(day) for day in zip(*series.values(), strict=True)]
+
+
+def _gained_share(series: dict[str, list[int]], rise: Rise) -> bool:
+    """When all the work grows, every code rises, and none of them explains it."""
+    before, after = _weeks(len(series[rise.code]), rise.split)
+    sides = slice(rise.split - before, rise.split), slice(rise.split, rise.split + after)
+    (had, of_all), (has, of_all_now) = ((sum(series[rise.code][s]), sum(_totals(series)[s])) for s in sides)
+    if not (of_all and of_all_now):
+        return False
+    share = (had + has) / (of_all + of_all_now)
+    return has / of_all_now - had / of_all > _SHARE_Z * math.sqrt(share * (1 - share) * (1 / of_all + 1 / of_all_now))
+
+
+def _untraced(source: Source, tool: Tool, split: int, series: dict[str, list[int]], days: range) -> Finding:
+    (before, after), since = _rates(_totals(series), split), day_name(days[split])
+    return Finding(
+        "untraced_growth",
+        "note",
+        f"{source.name(*tool)} went from {number(before)} to {number(after)} a day around {since}.",
+        "No reason code clearly gained share, so the rise is not traced to one.",
+        subject(tool) | {"since": since, "before": before, "after": after},
+    )
+
+
 def _finding(source: Source, tool: Tool, rise: Rise, series: dict[str, list[int]], days: range) -> Finding:
     before, after = _rates(series[rise.code], rise.split)
-    all_before, all_after = _rates([sum(day) for day in zip(*series.values(), strict=True)], rise.split)
+    all_before, all_after = _rates(_totals(series), rise.split)
     since = day_name(days[rise.split])
     which = "with no reason code" if rise.code == NO_CODE else f"for the reason {rise.code}"
     return Finding(

@@ -7,9 +7,11 @@ MOST_ROWS = 50
 
 
 def laid_out(report: Report, table: Table) -> tuple[list[Column], list[list[str]], str]:
-    """Its columns, its cells as safe text, and its note. A report on one gate does not name it in every row."""
-    gates = {row["gate"] for section in report.sections for t in section.tables for row in t.rows if "gate" in row}
-    columns = [column for column in table.columns if column.key != "gate" or len(gates) > 1]
+    """Its columns, its cells as safe text, and its note. A report's only gate or tool is not named in every row."""
+    every_row = [row for section in report.sections for each in section.tables for row in each.rows]
+    repeated = ("gate", "tool") if any(column.key == "tier" for column in table.columns) else ("gate",)
+    needless = [key for key in repeated if len({row[key] for row in every_row if key in row}) == 1]
+    columns = [column for column in table.columns if column.key not in needless]
     rows = [[visible(shorten(shown(row[c.key], c.unit), 80)) for c in columns] for row in table.rows[:MOST_ROWS]]
     more = len(table.rows) - MOST_ROWS
     return (

@@ -23,7 +23,7 @@ _PAGE = """<!doctype html>
 
 
 def styles() -> str:
-    return files(__package__).joinpath("report.css").read_text(encoding="utf-8")
+    return files(__package__).joinpath("static", "report.css").read_text(encoding="utf-8")
 
 
 def as_html(reports: Mapping[str, Report], title: str = "stayhand report", note: str = "") -> str:

@@ -12,7 +12,7 @@ Unit = Literal["text", "count", "number", "share", "seconds"]
 Cell = str | int | float | None
 """None is "not known", and is never shown as zero."""
 Level = Literal["problem", "opening", "note", "too_little"]
-LEVELS: dict[Level, str] = {"problem": "Problem", "opening": "Opening", "note": "Note", "too_little": "Too early"}
+LEVELS: dict[Level, str] = {"problem": "Problem", "opening": "Suggestion", "note": "Note", "too_little": "Too early"}
 
 
 class Finding(Struct, frozen=True):

@@ -15,7 +15,7 @@ from stayhand.ledger.tallies import Progress, Scope
 from stayhand.model.instants import DAY, to_datetime
 from stayhand.model.status import RAN, STANDING
 from stayhand.policy.loading import stored_policy
-from stayhand.policy.rules import Rule
+from stayhand.policy.rules import Policy, Rule
 
 Tool = tuple[str, str]  # with its gate first
 NO_CODE, OTHER_CODES = "(none)", "(other codes)"
@@ -82,8 +82,14 @@ class Source:
 
     def rule(self, tool: Tool, policy_hash: str | None = None) -> Rule:
         """By default, from the policy that decided the tool's last call in the period."""
-        content = registry.policy_content(self.session, policy_hash or self._newest.get(tool, (0, ""))[1])
-        return stored_policy(content or "{}").rule(tool[1])
+        return self._policy(policy_hash or self._newest.get(tool, (0, ""))[1]).rule(tool[1])
+
+    def policy_versions(self) -> list[str]:
+        hashes = {fate.policy_hash for fates in self.fates.values() for fate in fates}
+        return sorted({version for each in hashes if (version := self._policy(each).version)})
+
+    def _policy(self, policy_hash: str) -> Policy:
+        return stored_policy(registry.policy_content(self.session, policy_hash) or "{}")
 
     def name(self, gate: str, tool: str, tier: str | None = None) -> str:
         """For a sentence or a chart. The gate is named only if there are several."""

@@ -121,4 +121,4 @@ def _by_day(source: Source) -> Chart:
         name: [sum(totals[start, route] for route in routes) for start in starts] for name, routes in _SERIES.items()
     }
     title = "Calls a day, by route" if step == 1 else f"Calls every {step} days, by route"
-    return Chart(title, "columns", "count", list(map(day_name, starts)), {n: v for n, v in series.items() if any(v)})
+    return Chart(title, "columns", "count", list(map(day_name, starts)), series)
