@@ -14,7 +14,7 @@ from stayhand.model.text import listed, visible
 
 POLICY = """\
 # What the agent may do alone. After each change: stayhand policy check policy.yaml --gate agent:gate
-# policy: my-agent@1            # recorded on every action; change it when the rules change
+# policy: my-agent@1          # name it once it settles; each change then needs a new name
 on_call: whoever runs this    # who answers when a tool halts, or an outcome is unknown
 known: ["*@example.com"]      # everyone else is a stranger
 

@@ -241,8 +241,8 @@ def digest_of(text: bytes) -> str:
 
 
 def short_hash(*parts: object) -> str:
-    """A key for an index, which holds none of its parts."""
-    return hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
+    """A key for an index, which holds none of its parts. Unlike `repr`, `ascii` is the same in every Python."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=12).hexdigest()
 
 
 index_key = lru_cache(maxsize=2048)(short_hash)

@@ -192,7 +192,7 @@ def _arm(rollout: Rollout, call: Call) -> str:
 
 def arm_of(rollout: Rollout, gate: str, tool: str, tenant: str, unit: str) -> str:
     # Each unit's place in line is fixed, so raising the stage moves nobody back.
-    hashed = hashlib.sha256(repr((gate, tool, tenant, unit)).encode()).digest()
+    hashed = hashlib.sha256(ascii((gate, tool, tenant, unit)).encode()).digest()
     return "agent" if int.from_bytes(hashed[:8]) * 100 < rollout.stage * 2**64 else "holdout"
 
 
