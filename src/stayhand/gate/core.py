@@ -115,11 +115,7 @@ class Core:
         """Objects that are already held stay: they are what was decided on. Only a framework's context moves on."""
         objects = {name: values[name] for name in action.call.objects if name in values}
         held, tool = self.parked.setdefault(action.id, objects), self.tools.get(action.call.tool)
-        held |= {
-            name: objects[name]
-            for name in (getattr(tool.parameters, "contexts", ()) if tool else ())
-            if name in objects
-        }
+        held |= {name: objects[name] for name in (tool.parameters.contexts if tool else ()) if name in objects}
 
     def waiting_here(self) -> list[str]:
         return [action_id for action_id, status in self._parked_statuses().items() if status in {*WAITING, "running"}]

@@ -33,10 +33,9 @@ class _PydanticSerializer:
     """Pydantic looks for one on any object that a framework asks it to serialise."""
 
     def __get__(self, instance: object, owner: type) -> Any:
-        from pydantic_core import SchemaSerializer, core_schema
+        from pydantic_core import SchemaSerializer
 
-        as_told = core_schema.plain_serializer_function_ser_schema(Outcome.to_dict)
-        return SchemaSerializer(core_schema.any_schema(serialization=as_told))
+        return SchemaSerializer(Outcome.__get_pydantic_core_schema__(owner, None))
 
 
 class Outcome(Generic[T]):
@@ -190,6 +189,12 @@ class Outcome(Generic[T]):
         if packed is not None:
             told["result"] = shown(packed)
         return cast("dict[str, Any]", msgspec.to_builtins(told))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(Outcome.to_dict))
 
     def __str__(self) -> str:
         return encode(self.to_dict()).decode()
