@@ -3,16 +3,18 @@
 import functools
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
-from contextvars import Token
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 import msgspec
 
 from stayhand.gate import agent_tools
 from stayhand.gate.cases import refusal
+from stayhand.gate.context import ActionView, views
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive, drive_async
-from stayhand.gate.pipeline import guarded_call, refused, unavailable
+from stayhand.gate.pipeline import Given, guarded_call, refused, unavailable
 from stayhand.gate.runs import IMPLICIT, Frame, OpenRun, frame_for, frames, open_run, verify
 from stayhand.gate.steps import Steps
 from stayhand.gate.tool import NO_EFFECT, Tool
@@ -65,6 +67,35 @@ class GuardsRead(Protocol):
     def __call__(self, function: Callable[P, T], /) -> Guarded[P, T, Outcome[T]]: ...
 
 
+@dataclass(slots=True)
+class Relay:
+    """Passes a call id down to a guarded function, and its outcome back, through the framework that calls it."""
+
+    tool: Tool | None
+    call_id: str | None
+    dry_run: bool = False
+    outcome: Outcome[Any] | None = None
+    inside: ActionView | None = field(default_factory=views.get)  # calls that the tool itself makes are not relayed
+
+
+relays: ContextVar[Relay | None] = ContextVar("stayhand relay", default=None)
+
+
+def tool_behind(function: object) -> Tool | None:
+    """The tool of a guarded function, also through a bound method, a partial or `functools.wraps`."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, "_stayhand_tool", None)
+
+
+def _relayed(core: Core, tool: Tool, given: Given, call_id: str | None, dry_run: bool) -> Steps[Outcome[Any]]:
+    relay = relays.get()
+    if relay is None or relay.tool is not tool or relay.inside is not views.get() or dry_run:
+        return (yield from guarded_call(core, tool, given, call_id=call_id, dry_run=dry_run))
+    relay.outcome = yield from guarded_call(core, tool, given, call_id=relay.call_id, dry_run=relay.dry_run)
+    return relay.outcome
+
+
 def guard(core: Core, tool: Tool) -> Callable[..., Any]:
     """A function with the tool's name, parameters, docstring and async-ness."""
 
@@ -74,7 +105,7 @@ def guard(core: Core, tool: Tool) -> Callable[..., Any]:
         def steps(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
             if dry_run:
                 tool.parameters.check_receiver(args)
-            return guarded_call(core, tool, lambda: tool.parameters.by_name(args, kwargs), dry_run=dry_run)
+            return _relayed(core, tool, lambda: tool.parameters.by_name(args, kwargs), None, dry_run)
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
             outcome = drive(steps(args, kwargs))
@@ -87,7 +118,7 @@ def guard(core: Core, tool: Tool) -> Callable[..., Any]:
         return guarded_async if tool.is_async else guarded
 
     function: Any = functools.wraps(tool.function)(wrap(dry_run=False))
-    function.__name__, function.dry_run = tool.name, wrap(dry_run=True)
+    function.__name__, function.dry_run, function._stayhand_tool = tool.name, wrap(dry_run=True), tool
     return function  # type: ignore[no-any-return]
 
 
@@ -113,9 +144,7 @@ def _note_unheard(core: Core, outcome: Outcome[Any]) -> None:
 def call_by_name(core: Core, name: str, arguments: object, call_id: str | None, dry_run: bool) -> Steps[Outcome[Any]]:
     call_id = None if call_id is None else storable(str(call_id))
     if name in core.tools:
-        return (
-            yield from guarded_call(core, core.tools[name], lambda: _parse(arguments), call_id=call_id, dry_run=dry_run)
-        )
+        return (yield from _relayed(core, core.tools[name], lambda: parse_arguments(arguments), call_id, dry_run))
     frame = frame_for(core)
     call = Call(
         gate=core.name, tool=visible(str(name)[:100]), run=(frame.open if frame else IMPLICIT).run, effect=NO_EFFECT
@@ -124,7 +153,7 @@ def call_by_name(core: Core, name: str, arguments: object, call_id: str | None, 
         if name not in agent_tools.HANDLERS or dry_run:
             return refused(core, call, refusal(core.policy, call, "out_of_scope", "there is no such tool"), dry_run)
         try:
-            action_id = _parse(arguments).get("action_id")
+            action_id = parse_arguments(arguments).get("action_id")
         except BadInput as error:
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", str(error)))
     except LedgerUnavailable as error:
@@ -132,7 +161,7 @@ def call_by_name(core: Core, name: str, arguments: object, call_id: str | None, 
     return (yield from agent_tools.use(core, name, action_id))
 
 
-def _parse(arguments: object) -> Mapping[str, Any]:
+def parse_arguments(arguments: object) -> Mapping[str, Any]:
     """Arguments that cannot be read are never taken for none: a rule would find nothing in them to object to."""
     if isinstance(arguments, str | bytes):
         if len(arguments) > MAX_BYTES:

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 import sys
 import typing
 import weakref
@@ -9,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import Parameter
-from types import GenericAlias, SimpleNamespace
+from types import GenericAlias, SimpleNamespace, UnionType
 from typing import Annotated, Any
 
 from stayhand.model.errors import BadInput
@@ -18,6 +19,14 @@ from stayhand.model.values import MAX_BYTES, Packer, unpack
 
 _RECEIVERS = ("self", "cls")
 _CONTEXT_NAMES = ("ctx", "context", "runtime")
+# What a framework passes to a tool beside the model's arguments, by name so that no framework need be imported.
+_CONTEXTS = {
+    "pydantic_ai": ("RunContext",),
+    "agents": ("RunContextWrapper", "ToolContext"),
+    "langgraph": ("ToolRuntime", "Runtime", "InjectedState", "InjectedStore", "BaseStore"),
+    "langchain_core": ("RunnableConfig", "InjectedToolCallId", "BaseCallbackManager", "BaseRunManager"),
+    "stayhand": ("Handler",),
+}
 _PLAIN = (str, int, bool, type(None))
 
 Validator = Callable[[Any], Any]
@@ -44,6 +53,16 @@ class Parameters:
         self._needs_positions = self._rest or any(p.kind is Parameter.POSITIONAL_ONLY for p in parameters.values())
         self._receiver = self.names[0] if self.names and self.names[0] in _RECEIVERS else None
         self._live = {*live, *([self._receiver] if self._receiver else [])}
+
+    @cached_property
+    def contexts(self) -> set[str]:
+        """Those that a framework fills in. They are live, and no part of a call's identity."""
+        return {name for name, given in self.signature.parameters.items() if _is_context(self._hint(given, True))}
+
+    @property
+    def live(self) -> set[str]:
+        """Those that are never the model's to give."""
+        return self._live | self.contexts
 
     def accepts(self, name: str) -> bool:
         return name in self.names or self._others is not None
@@ -100,6 +119,9 @@ class Parameters:
                 arguments.handles += [_handle(value)] if name == self._receiver else []
                 continue
             packer.converted, is_default = False, name in defaults and value is defaults[name]
+            if name in self.contexts or (type(value) not in _PLAIN and _is_context(type(value))):
+                arguments.objects += [] if is_default else [name]
+                continue
             packer.finite = not is_default
             packed = _named(name, packer.pack, value, 0)
             if objects and (is_default or name in _CONTEXT_NAMES):
@@ -154,7 +176,7 @@ class Parameters:
                 default = Parameter.empty if default.is_required() else default.get_default(call_default_factory=True)
             if default is not Parameter.empty:
                 defaults[name] = default
-            if hint is not Any and name not in self._live:
+            if hint is not Any and name not in self.live:
                 try:
                     hint = GenericAlias(tuple, (hint, ...)) if name == self._rest else hint
                     validators[name] = TypeAdapter(hint).validate_python
@@ -162,7 +184,10 @@ class Parameters:
                     continue  # pydantic knows nothing of its type, so it is passed through as it is
         return validators, defaults
 
-    def _hint(self, parameter: Parameter) -> Any:
+    def hint(self, name: str) -> Any:
+        return self._hint(self.signature.parameters[name])
+
+    def _hint(self, parameter: Parameter, or_text: bool = False) -> Any:
         if parameter.annotation is Parameter.empty:
             return Any
         function = inspect.unwrap(getattr(self._function, "func", self._function))
@@ -171,7 +196,20 @@ class Parameters:
         try:
             return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
         except (NameError, AttributeError):
-            return Any  # imported only for type checkers
+            return parameter.annotation if or_text else Any  # imported only for type checkers
+
+
+def _is_context(hint: Any) -> bool:
+    if isinstance(hint, str):
+        head = re.match(r"['\"]?(?:\w+\.)*(\w+)", hint)
+        return head is not None and any(head[1] in _CONTEXTS[package] for package in _CONTEXTS if package != "stayhand")
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return _is_context(parts[0]) or any(_is_context(p if isinstance(p, type) else type(p)) for p in parts[1:])
+    if origin in (typing.Union, UnionType):
+        return any(map(_is_context, parts))
+    kinds = getattr(origin or hint, "__mro__", ())
+    return any(kind.__name__ in _CONTEXTS.get(kind.__module__.partition(".")[0], ()) for kind in kinds)
 
 
 def _named(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
