@@ -59,6 +59,26 @@ def test_the_report_counts_each_arm_whoever_did_the_work(make_gate, clock):
     assert not build(shop.gate.ledger, Scope(tenants=["other"])).table("experiment")
 
 
+def test_records_under_other_account_ids_show_no_false_effect(make_gate):
+    shop = Shop(make_gate, {"stage": 50})
+    for n in range(10, 100):
+        shop.refund(f"ord_{n}", f"cus_{n}")
+        shop.gate.record_manual("refund", {"order": f"ord_{n}"}, account=f"Customer {n}")
+    assert "account that the gate uses" in finding(shop.gate, "experiment").detail
+
+
+def test_records_with_no_time_of_day_are_compared_over_whole_days(make_gate, clock):
+    shop, held = Shop(make_gate, {"stage": 50}), 0
+    for day in range(3):  # the stage starts during the first, and the export may have been taken during the last
+        for n in range(10, 20):
+            if shop.refund(f"{day}/{n}", f"cus_{n}").code == "holdout":
+                shop.gate.record_manual("refund", {"order": "any"}, account=f"cus_{n}", at=clock.now.replace(hour=0))
+                held += day == 1
+        clock.advance(days=1)
+    figures = finding(shop.gate, "experiment").figures
+    assert (figures["agent_events"], figures["holdout_events"]) == (10 - held, held)
+
+
 def test_no_clear_change_is_not_called_no_change(make_gate):
     shop = Shop(make_gate, {"stage": 50})
     for n in range(10, 100):

@@ -126,6 +126,23 @@ def test_a_file_past_a_limit_is_refused(run, monkeypatch, limit, most, said):
     assert said in run(CLEAN)[1]
 
 
+def test_rows_do_not_fall_into_a_tenant_that_the_gate_never_works_for(run, gate):
+    with gate.run(tenant="acme"):
+        gate.tool("final", name="cancel_plan")(lambda: None)()
+    assert "works for acme; add --tenant" in run(CLEAN)[1]
+    assert "not worked for the tenant acne" in run(CLEAN, "--tenant", "acne", "--dry-run")
+
+
+def test_ids_that_became_floats_are_whole_again(run, gate):
+    run("at,tool,account,target\n2027-01-01,a,7.0,1001.0\n2027-01-02,a,8,2.0\n")
+    assert sorted(manual_rows(gate, "account, targets")) == [("7", '["1001"]'), ("8", '["2.0"]')]
+
+
+@pytest.mark.parametrize("text", ["1290.5", "1290,5", "1,290.5", "1.290,5", "1 290,5", "1.2905e+03", "0:21:30.5"])
+def test_number_spellings(text):
+    assert read_duration(text, "seconds") == 1290.5 * SECOND
+
+
 def test_a_files_text_cannot_act_on_the_terminal(run):
     assert "\x1b" not in run("at,tool,\x1b[2J\n2027-01-01,a,b\n")
 

@@ -56,12 +56,23 @@ def test_each_kind_of_correction_counts_once_and_waiting_calls_do_not(make_gate,
     assert "staying at 100% is not justified" in found.headline
 
 
+def test_calls_that_nobody_could_correct_justify_nothing(make_gate):
+    shop = Shop(make_gate, {"stage": 100, "max_errors": 50})
+    for n in range(10):
+        shop.refund(f"ord_{n}")
+    found = finding(shop.gate, "next_stage")
+    assert (found.figures["judged"], found.level) == (0, "too_little")
+    assert "says nothing of 10 that ran at once" in found.detail
+
+
 def test_stages_are_kept_apart_and_the_verdict_is_on_the_one_in_force(make_gate, clock):
     served = {}
     for stage in (100, 50):
         clock.advance(days=1)
-        shop = Shop(make_gate, {"stage": stage, "max_errors": 30})
-        served[stage] = sum(shop.refund(f"{stage}/{n}", f"cus_{n}").status == "done" for n in range(10, 40))
+        shop = Shop(make_gate, {"stage": stage, "max_errors": 30}, route="hold")
+        served[stage] = sum(shop.refund(f"{stage}/{n}", f"cus_{n}").status == "held" for n in range(10, 40))
+        clock.advance(minutes=2)
+        shop.gate.work()
     rows = build(shop.gate.ledger).table("stages").rows
     assert [(row["stage"], row["judged"], row["held_out"]) for row in rows] == [
         ("50%", served[50], 30 - served[50]),

@@ -9,7 +9,6 @@ import typer
 from stayhand.cli.common import AsOption, JsonOption, StoreOption, checked_name, open_operator, print_json
 from stayhand.cli.screen import say
 from stayhand.model.errors import BadInput
-from stayhand.model.run import DEFAULT_TENANT
 from stayhand.model.text import listed
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def import_(
     file: Annotated[Path, typer.Argument(help="CSV or JSON Lines.")],
     gate: Annotated[str | None, _name("The gate to compare it with. Default: the ledger's only one.")] = None,
     tool: Annotated[str | None, _name("For rows that name no tool.")] = None,
-    tenant: Annotated[str, _name("For rows that name no tenant.")] = DEFAULT_TENANT,
+    tenant: Annotated[str | None, _name("For rows that name no tenant.")] = None,
     origin: Annotated[str, _name("For rows that name no origin.")] = "manual",
     column: Annotated[list[str] | None, typer.Option(metavar="FIELD=HEADING", help="Where a field is.")] = None,
     dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 01/02/2027.")] = None,

@@ -84,7 +84,8 @@ def section(source: Source) -> Section | None:
 def _arms(source: Source, tool: Tool, stage: Stage) -> tuple[Arm, Arm]:
     arms, scope = {"agent": Arm(), "holdout": Arm()}, scope_of(source, tool)
     extent = rollouts.manual_extent(source.session, scope)
-    if extent and stage.by != "run":
+    # Records that spell accounts or tenants another way would fall into the arms at random, and show a false effect.
+    if extent and stage.by != "run" and rollouts.holdout_was_handled(source.session, scope, stage.by):
         # Where no import reaches, the holdout would seem to have done nothing.
         spans = clipped(spans_of(source, tool, stage), extent[0], extent[1] + 1)
         if extent[0] % DAY == extent[1] % DAY and extent[0] < extent[1]:  # dates with no time: whole days only
@@ -100,7 +101,7 @@ def _why_not(stage: Stage, agent: Arm, holdout: Arm) -> str:
     if stage.by == "run":
         return "Manual work belongs to no run, so it cannot be put in an arm. Roll out by account to measure an effect."
     if not holdout.events:
-        return "No manual work is recorded for the holdout. Record it, with its account, by record_manual or import."
+        return "No manual work is recorded for the holdout. Record it under the tenant and account that the gate uses."
     return (
         f"The agent's arm has {agent.events:,} events from {agent.units:,} {stage.by}s, and the holdout "
         f"{holdout.events:,} from {holdout.units:,}. Each needs at least {FEWEST_UNITS} {stage.by}s, and more where "

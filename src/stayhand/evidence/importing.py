@@ -1,6 +1,7 @@
 """Importing what people did, from an export: all of it or none, and never twice."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import msgspec
 
 from stayhand.evidence import importing_values as values
 from stayhand.evidence.importing_files import Export, Row, spelling
-from stayhand.ledger import history, manual, registry
+from stayhand.ledger import history, manual, registry, rollouts
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import short_hash
@@ -34,7 +35,7 @@ class Options:
 
     gate: str | None = None
     tool: str | None = None
-    tenant: str = DEFAULT_TENANT
+    tenant: str | None = None
     origin: str = manual.MANUAL
     columns: Mapping[str, str] = field(default_factory=dict)
     dates: values.Order | None = None
@@ -112,6 +113,7 @@ class _Reader:
         self.gate = identifier(options.gate or self._gates[0], "--gate")
         self._policy = stored_policy(registry.current_policy(session, self.gate) or "{}")
         self._tools = {*self._policy.rules, *registry.tools_seen(session).get(self.gate, ())}
+        self._tenants = rollouts.tenants_seen(session, self.gate)
         self._by_spelling = {spelling(tool): tool for tool in sorted(self._tools) if "*" not in tool}
         self._options, self._now, self._points_may_group = options, session.now, separator == ";"
         self._zone = values.time_zone(options.timezone) if options.timezone else None
@@ -129,12 +131,15 @@ class _Reader:
         if reason := cell.get("reason_code"):
             declared = self._policy.rule(tool).given.reasons
             reason = next((code for code in declared if spelling(code) == spelling(reason)), reason)
+        tenant = cell.get("tenant") or options.tenant
+        if not tenant and self._tenants and DEFAULT_TENANT not in self._tenants:
+            raise BadInput(f"it names no tenant, and the gate works for {listed(sorted(self._tenants))}; add --tenant")
         record = manual.Record(
             id="",
             gate=self.gate,
             tool=tool,
-            tenant=cell.get("tenant") or options.tenant,
-            origin=(cell.get("origin") or options.origin).lower(),
+            tenant=tenant or DEFAULT_TENANT,
+            origin=unicodedata.normalize("NFKC", cell.get("origin") or options.origin).lower(),
             at=values.read_instant(when, self._order, UTC if "utc" in row.headings["at"].lower() else self._zone),
             account=cell.get("account"),
             actor=cell.get("actor"),
@@ -166,6 +171,8 @@ class _Reader:
             notes.append(f"No gate named {self.gate} has used this ledger yet.")
         elif new := sorted({record.tool for record in records} - self._tools):
             notes.append(f"The gate has not seen {listed(new)}; {did_you_mean(new[0], sorted(self._tools))}")
+        if self._tenants and (new := sorted({record.tenant for record in records} - self._tenants)):
+            notes.append(f"The gate has not worked for the tenant {listed(new)}.")
         if self._order and not self._options.dates:
             notes.append(f"Dates were read as {self._order}, since some can be read no other way.")
         for count, what in (
@@ -187,5 +194,9 @@ def _text(name: str, value: Any) -> str | None:
         return text or None
     if name in ("account", "target") and _ROUNDED_ID.fullmatch(text):
         raise BadInput(f"a spreadsheet has rounded the {name} to {text!r:.60}; format the column as text")
+    if name in ("id", "account", "target"):  # pandas writes 1001.0 in a column with gaps; a target 2.0 may be a version
+        text = re.sub(r"^(\d{3,})\.0+$" if name == "target" else r"^(\d+)\.0+$", r"\1", text)
+    elif name != "tenant":
+        text = unicodedata.normalize("NFC", text)
     # NA may well be a tenant, or someone's initials.
     return None if text.lower() in _MISSING and (text != "NA" or name == "took") else " ".join(text.split())

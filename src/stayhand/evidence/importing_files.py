@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -42,7 +43,7 @@ class Row(NamedTuple):
 
 def spelling(name: str) -> str:
     """Equal for `Reason code`, `reason_code` and `reasonCode`."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 _MEANINGS = {spelling(name): field for field, others in FIELDS.items() for name in (field, *others.split(","))}
@@ -147,7 +148,7 @@ class Export:
         for field, chosen in self._chosen.items():
             if chosen and spelling(chosen) == spelling(heading):
                 return field
-        meant = _MEANINGS.get(spelling(_QUALIFIER.sub("", heading[:200])))
+        meant = _MEANINGS.get(spelling(_QUALIFIER.sub("", unicodedata.normalize("NFKC", heading[:200]))))
         return None if meant in self._chosen else meant
 
     def _lay_out(self, header: tuple[str, ...]) -> tuple[dict[str, int], dict[str, str]]:

@@ -18,6 +18,8 @@ _NUMERIC_DATE = re.compile(r"(?<![\d:./+-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})")
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)")  # dateutil reads GMT+1 as POSIX does: an hour behind
 _EPOCH_TIME = re.compile(r"(\d{10})(\d{3})?(\.\d+)?")
+# Thousands that cannot be a fraction: set off by a space, twice, or before another mark.
+_GROUPED = re.compile(r"\d{1,3}(?= |.\d{3}[,.])([ ,.])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 2))  # noqa: DTZ001
 _UNITS = {"seconds": SECOND, "minutes": MINUTE, "hours": HOUR}
 _UNIT_WORD = re.compile(r"(?<=[\d ])(?:(h)(?:ou)?rs?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?|(d)ays?)\b")
@@ -98,6 +100,8 @@ def unit_in(heading: str) -> Unit | None:
 
 
 def read_duration(text: str, unit: Unit | None, *, points_may_group: bool = False) -> int:
+    if match := _GROUPED.fullmatch(text):
+        text = text.replace(match[1], "")
     if match := re.fullmatch(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:\.\d+)?)", text):
         length = int(match[1]) * HOUR + int(match[2]) * MINUTE + float(match[3]) * SECOND
     elif match := re.fullmatch(r"(\d{1,4}):([0-5]\d)", text):
@@ -106,7 +110,7 @@ def read_duration(text: str, unit: Unit | None, *, points_may_group: bool = Fals
         length = (int(match[1]) + int(match[2]) / 60) * _UNITS[unit]
     elif re.fullmatch(rf"[1-9]\d{{0,2}}[,{'.' * points_may_group}]\d{{3}}", text):
         raise BadInput(f"{text!r} could be thousands or a fraction; export the column with no thousands separator")
-    elif re.fullmatch(r"\d+([.,]\d+)?", text):
+    elif re.fullmatch(r"\d+([.,]\d+)?([eE][+-]?\d+)?", text):
         if unit is None:
             raise BadInput(f"{text!r:.60} has no unit; add --took-in seconds, minutes or hours")
         length = float(text.replace(",", ".")) * _UNITS[unit]

@@ -18,6 +18,7 @@ LADDER = (5, 50, 100)
 Verdict = Literal["justified", "not justified", "too early"]
 
 _STOPPED = {"rejected", "cancelled"}
+_WATCHED = {"hold", "confirm", "approve"}
 _TAKEN_BACK = {"undoing", "undone", "undo_failed", "undo_unknown"}
 _LEVELS: dict[Verdict, Level] = {"justified": "opening", "not justified": "problem", "too early": "too_little"}
 _SHADOW_ERROR = (
@@ -26,7 +27,7 @@ _SHADOW_ERROR = (
 )
 _LIVE_ERROR = (
     "An error is a call that anyone rejected, edited, cancelled, undid or tried to undo, out of those and the calls "
-    "that ran. Mistakes that nobody has noticed yet are not counted, so the true rate may be higher."
+    "that ran but could have been stopped or undone. Mistakes that nobody has noticed are not counted."
 )
 
 
@@ -34,6 +35,7 @@ _LIVE_ERROR = (
 class Errors:
     errors: int
     judged: int
+    unchecked: int = 0
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -61,7 +63,7 @@ def section(source: Source) -> Section | None:
         measured = _live_errors(source, tool, stages)
         if SHADOW in stages:
             found = compare_tool(source, tool)
-            measured[SHADOW] = Errors(found.agent_only, found.judged)
+            measured[SHADOW] = Errors(found.agent_only, found.judged, found.unjudged)
             rows["shadow"].append([*tool, *(getattr(found, column.key) for column in _SHADOW_COLUMNS)])
             rows["examples"] += [[*tool, *example] for example in found.examples]
             routes = Counter[tuple[str, str | None]]()
@@ -73,7 +75,8 @@ def section(source: Source) -> Section | None:
             counted = measured[stage]
             held_out = sum(count for fate, count in fates.items() if fate.arm == "holdout")
             interval = counted.interval if counted.judged else (None, None)
-            figures = (counted.judged, counted.errors, ratio(counted.errors, counted.judged), *interval)
+            rate = ratio(counted.errors, counted.judged)
+            figures = (counted.unchecked, counted.judged, counted.errors, rate, *interval)
             rows["stages"].append([*tool, stage.name, fates.total() - held_out, held_out, *figures])
         rollout = source.rule(tool).given.rollout
         if rollout and (now := Stage.of(rollout)) and now in measured:
@@ -97,13 +100,17 @@ def section(source: Source) -> Section | None:
 
 
 def _live_errors(source: Source, tool: Tool, stages: dict[Stage, Counter[Fate]]) -> dict[Stage, Errors]:
-    found = {
-        stage: Errors(
-            sum(count for fate, count in fates.items() if fate.status in _STOPPED | _TAKEN_BACK),
-            sum(count for fate, count in fates.items() if fate.status in _STOPPED | RAN),
-        )
-        for stage, fates in stages.items()
-    }
+    found = {stage: Errors(0, 0) for stage in stages}
+    live = [(stage, *item) for stage, fates in stages.items() for item in fates.items() if item[0].arm == "agent"]
+    undoable = bool(live) and rollouts.can_be_undone(source.session, scope_of(source, tool))
+    for stage, fate, count in live:
+        if fate.status in _STOPPED | _TAKEN_BACK:
+            found[stage].errors += count
+            found[stage].judged += count
+        elif fate.status in RAN and (undoable or fate.route in _WATCHED):
+            found[stage].judged += count
+        elif fate.status in RAN:  # it could never have shown an error, so it is no evidence against one
+            found[stage].unchecked += count
     late = [
         key for place in source.tools[tool] for key, undo in source.people.undos.get(place, {}).items() if undo.late
     ]
@@ -126,7 +133,12 @@ def _next_stage(source: Source, tool: Tool, stage: Stage, counted: Errors, toler
     )
     if not counted.judged:
         lacking = "Record what people did, with record_manual or stayhand import. "
-        detail = lacking if stage == SHADOW else "None of the agent's calls has been decided yet. "
+        detail = lacking if stage == SHADOW else "No call can be judged yet. "
+    if counted.unchecked and stage != SHADOW:
+        detail += (
+            f"This says nothing of {counted.unchecked:,} that ran at once with no undo, where no error could show; "
+            "check a sample of those, or hold them. "
+        )
     needed = counted.needed(tolerated) if verdict == "too early" else None
     if verdict == "too early":
         headline = f"{name}: it is too early to say whether {step} is justified."
@@ -154,6 +166,7 @@ _STAGE_COLUMNS = [
     Column("stage", "Stage", "text"),
     Column("calls", "Agent's calls"),
     Column("held_out", "Held out"),
+    Column("unchecked", "Cannot tell"),
     Column("judged", "Judged"),
     Column("errors", "Errors"),
     Column("rate", "Rate", "share"),

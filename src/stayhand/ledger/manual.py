@@ -37,7 +37,7 @@ class Record(msgspec.Struct, kw_only=True):
             if (value := getattr(self, name)) is not None:
                 setattr(self, name, identifier(value, f"the {name}"))
         if self.origin.lower() == AGENT:
-            raise BadInput("the origin `agent` is kept for calls that pass through a gate, which are recorded already")
+            raise BadInput("the origin `agent` means a call through the gate; leave that work out, or give it another")
         if self.took is not None and self.took < 0:
             raise BadInput("the time that it took cannot be negative")
         if self.words:  # PostgreSQL's text cannot hold a NUL

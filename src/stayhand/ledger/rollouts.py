@@ -31,6 +31,7 @@ class _Reach(msgspec.Struct):
 
 class _Request(msgspec.Struct):
     effect: _Reach
+    reversible: bool = False
 
 
 _decode_request = msgspec.json.Decoder(_Request).decode
@@ -41,6 +42,20 @@ def policy_loads(session: Session, gate: str) -> list[tuple[int, str]]:
     sql = "SELECT at, detail FROM {history} WHERE action_id IS NULL AND event = 'policy_loaded' ORDER BY seq"
     loads = [(at, msgspec.json.decode(detail)) for at, detail in session.query(sql)]
     return [(at, detail["hash"]) for at, detail in loads if detail["gate"] == gate]
+
+
+def tenants_seen(session: Session, gate: str) -> set[str]:
+    return {row[0] for row in session.query("SELECT DISTINCT tenant FROM {actions} WHERE gate = ?", (gate,))}
+
+
+def holdout_was_handled(session: Session, scope: Scope, unit: str) -> bool:
+    """Whether any `account` or `tenant` that was held out has a manual record."""
+    (calls, of_calls), (records, of_records) = scope.where(), scope.where("at")
+    sql = (
+        f"SELECT 1 FROM {{actions}} WHERE arm = 'holdout' AND {calls} "
+        f"AND (tenant, {unit}) IN (SELECT tenant, {unit} FROM {{manual}} WHERE {records}) LIMIT 1"
+    )
+    return bool(session.query(sql, [*of_calls, *of_records]))
 
 
 def manual_extent(session: Session, scope: Scope) -> tuple[int, int] | None:
@@ -68,6 +83,13 @@ def shadow_calls(session: Session, scope: Scope) -> Iterator[Deed]:
     for *row, request, route in _paged(session, columns, f"arm = 'shadow' AND {where}", parameters):
         effect = _decode_request(request).effect
         yield Deed._make([*row, effect.targets or effect.recipients, route == "refuse"])
+
+
+def can_be_undone(session: Session, scope: Scope) -> bool:
+    """Whether the tool had an undo at its latest call in the agent's arm."""
+    where, parameters = scope.where()
+    sql = f"SELECT request FROM {{actions}} WHERE arm = 'agent' AND {where} ORDER BY id DESC LIMIT 1"
+    return any(_decode_request(request).reversible for (request,) in session.query(sql, parameters))
 
 
 def corrected(session: Session, scope: Scope, undo_tried: Sequence[str]) -> list[Row]:
