@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import signal
 import socket
@@ -10,8 +11,11 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from stayhand import Operator
+from stayhand import Gate, Operator
 from tests.command_line import stayhand
+from tests.notify import peers
+
+mailbox, listen = peers.mailbox, peers.listen
 
 COMMAND = [sys.executable, "-m", "stayhand", "console", "--port", "0"]
 APP = """
@@ -91,3 +95,20 @@ def test_a_port_in_use_gives_one_line_and_no_link():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         refused = stayhand("console", "--port", taken.getsockname()[1])
     assert (refused.code, refused.out) == (1, "") and "--port" in refused.err
+
+
+def test_it_delivers_for_a_gate_that_has_exited_and_past_a_dead_destination(mailbox, listen, tmp_path):
+    live, dead = listen(), listen()
+    dead.status = 500
+    notify = {"approval": [dead.url, live.url, "ops@example.com"]}
+    settings = tmp_path / "settings.yaml"
+    settings.write_text(json.dumps(mailbox.settings | {"webhook_secret": peers.SECRET, "notify": notify}))
+    with serving("/signin/link/", "--settings", settings) as (process, _, _):
+        with Gate("desk", worker=False) as gate:
+            asked = gate.tool("final", name="job")(lambda: None)()
+        peers.eventually(lambda: live.requests and dead.requests and mailbox.received)
+        process.send_signal(signal.SIGTERM)
+        assert "it answered 500" in process.stdout.read() and process.wait() == 0
+    assert [json.loads(request.body)["data"]["id"] for request in live.requests] == [asked.id]
+    assert [f"{peers.PUBLIC_URL}/actions/{asked.id}" in mail.text for mail in mailbox.received] == [True]
+    assert "it answered 500" in " ".join(stayhand("doctor").out.split())

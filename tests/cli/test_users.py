@@ -70,3 +70,12 @@ def test_a_terminal_asks_twice_and_shows_nothing(browser):
         child.sendline(PASSWORD)
     child.expect(pexpect.EOF)
     assert PASSWORD not in shown.getvalue() and signs_in(browser, PASSWORD)
+
+
+def test_adding_someone_from_the_settings_keeps_their_role(tmp_path):
+    settings = tmp_path / "people.yaml"
+    settings.write_text("people: {omar: {role: approver}, ines: {role: approver}}")
+    add = ("users", "add", "--no-password", "--settings", settings)
+    assert stayhand(*add, "Omar").out.strip() == "Added omar: approver, every tenant."
+    assert "only the role approver" in stayhand(*add, "ines", "--role", "admin").out
+    assert "viewer" in stayhand(*add, "vic").out

@@ -1,4 +1,4 @@
-"""Calls a tool as fast as it can until it is stopped. Prints when it was first refused and when it last acted."""
+"""Calls a tool as fast as it can. Prints the time whenever its calls begin to be done, or to be refused."""
 
 import sys
 import time
@@ -7,17 +7,10 @@ from itertools import count
 from stayhand import Gate
 
 if __name__ == "__main__":
-    gate, acted = Gate("busy", store=sys.argv[1]), []
-
-    @gate.tool("undoable", undo=lambda action: None)
-    def touch(number: int):
-        acted.append(time.time())
-
+    gate, before = Gate("busy", store=sys.argv[1]), None
+    touch = gate.tool("undoable", name="touch", undo=lambda action: None)(lambda number: None)
     for number in count():
         with gate.run():
             outcome = touch(number)
-        if outcome.status != "done":
-            print(outcome.code, time.time(), acted[-1], len(acted), flush=True)
-            break
-        if number == 0:
-            print("busy", flush=True)
+        if (state := outcome.code if outcome.status == "refused" else outcome.status) != before:
+            print(before := state, time.time(), flush=True)

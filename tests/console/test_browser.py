@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from stayhand.oversight.drill import drill
+from stayhand.oversight.workers import live_workers
 from tests.console import storefront
 from tests.console.browsing import DESKTOP, PHONE, chromium, tab_of
 from tests.notify import peers
@@ -148,22 +150,35 @@ def test_stopping_takes_two_presses(tab, shop):
     assert shop.call("add_tag", tag="vip").status == "done"
 
 
-def test_a_stop_halts_two_busy_agents(tab, store):
+def test_a_stop_halts_two_busy_agents_as_a_drill_does(tab, store, maria):
     command = [sys.executable, Path(__file__).with_name("busy_agent.py"), store]
     tab.open("/")
     agents = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+
+    def when_both_are(state):
+        states, times = zip(*(agent.stdout.readline().split() for agent in agents), strict=True)
+        assert states == (state, state)
+        return max(map(float, times))
+
     try:
-        assert [agent.stdout.readline() for agent in agents] == ["busy\n"] * 2
+        when_both_are("done")
+        peers.eventually(lambda: len(maria.ledger.read(live_workers)) == 2)
         tab.press("Stop")
-        assert [agent.poll() for agent in agents] == [None, None]
         pressed = time.time()
         tab.press("Stop now")
-        endings = [agent.communicate(timeout=60)[0].split() for agent in agents]
+        by_browser = when_both_are("stopped") - pressed
+        tab.sees("Stopped: everything")
+        maria.resume()
+        when_both_are("done")
+        pressed = time.time()
+        drilled = drill(maria)
+        by_drill = when_both_are("stopped") - pressed
     finally:
         for agent in agents:
             agent.kill()
-    assert [code for code, *_ in endings] == ["stopped"] * 2
-    print(f"both refused {max(float(ending[1]) for ending in endings) - pressed:.3f} s after the press")
+            agent.communicate()
+    assert drilled.failure is None and len(drilled.seen_by) == 2
+    print(f"both refused: {by_browser:.3f} s after a press, {by_drill:.3f} s into a drill of {drilled.seconds} s")
 
 
 def test_dark_mode_and_the_keyboard(tab, shop, maria):

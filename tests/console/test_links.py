@@ -70,3 +70,11 @@ def test_a_late_press_says_why_it_did_nothing(shop, customer, clock):
     assert "The request expired" in customer.post(confirm, data={"answer": "confirm"}).text
     assert "This link cannot undo it" in customer.post(undo).text
     assert (shop.status(asked), shop.status(tagged)) == ("expired", "done")
+
+
+def test_their_mail_shows_no_more_than_their_page(shop, mailbox):
+    shop.confirming()
+    shop.gate.work()
+    (mail,) = mailbox.received
+    assert mail.message["subject"].strip() == "Please confirm: Close the Team plan of Sam Carter (36.00 GBP; 3 seats)"
+    assert "36.00 GBP" in mail.text and "secret_" not in mail.text

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from stayhand import Gate
+from stayhand import Gate, Operator
 from stayhand.console import create_app
 from stayhand.console.pages import PAGE_SIZE
 from stayhand.oversight.delegate import Member
@@ -138,3 +138,35 @@ def test_an_erased_account_leaves_pages_that_work_and_links_that_do_not(shop, om
         page = omar.get(path)
         assert (page.status_code, "Sam Carter" in page.text) == (200, False)
     assert omar.post(link).status_code == 404
+
+
+def test_the_card_says_who_cannot_approve_before_they_try(make_gate, app):
+    tier = {"name": "all", "route": "approve", "approvers": "finance", "quorum": 2}
+    policy = {"approvals": {"groups": {"finance": ["maria", "ines", "rita"]}}, "tools": {"refund": {"tiers": [tier]}}}
+    shop = storefront.Storefront(make_gate(policy))
+    with shop.run(actor="Rita"):
+        asked = shop.gate.call("refund", {"order": "ord_7", "amount": "240"})
+
+    def offered(name):
+        page = html.unescape(signed_in(app, Member(name, "approver")).get(f"/actions/{asked.id}").text)
+        return re.findall(r'<form id="(approve|reject|edit)"', page), "".join(re.findall(r"<p>(You .*)</p>", page))
+
+    assert offered("maria") == (["approve", "reject", "edit"], "")
+    assert offered("omar") == (["reject"], "You cannot approve this: omar is not in the group finance.")
+    assert offered("rita")[0] == ["reject"] and "the run's own actor" in offered("rita")[1]
+    Operator("Maria", store=app.state.ledger).approve(asked.id)
+    assert offered("maria") == (["reject", "edit"], "You have approved this. It needs someone else too.")
+
+
+def test_an_answer_about_the_call_does_not_settle_its_undo(make_gate, omar, maria):
+    def times_out(action=None):
+        raise TimeoutError
+
+    gate = make_gate({})
+    lost = gate.tool("undoable", name="flaky", undo=times_out)(lambda: times_out())()
+    shown = re.search(r'name="shown" value="(\w+)"', omar.get(f"/actions/{lost.id}").text)[1]
+    maria.resolve(lost.id, happened=True), maria.undo(lost.id), gate.work()
+    assert post(omar, f"/actions/{lost.id}/resolve", happened="yes", shown=shown).status_code == 409
+    assert maria.peek(lost.id).status == "undo_unknown"
+    post(omar, f"/actions/{lost.id}/resolve", happened="yes", shown="undo_unknown")
+    assert maria.peek(lost.id).status == "undone"

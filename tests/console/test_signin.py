@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -54,7 +55,10 @@ def test_sign_in_leads_to_no_other_site(app, roster):
 def test_failures_and_throttling_look_the_same_whoever_exists(app, roster, clock):
     roster.add(Member("robot"))
     answers = [
-        [(r.status_code, r.text) for r in (sign_in(visitor(app), name, password) for password in ["", *"abcde"])]
+        [
+            (r.status_code, re.sub('name="name" value=".*?"', "", r.text))
+            for r in (sign_in(visitor(app), name, password) for password in ["", *"abcde"])
+        ]
         for name in ("maria", "robot", "nobody", "no\0body")
     ]
     assert all(answer == answers[0] for answer in answers)
@@ -142,3 +146,8 @@ def test_the_link_expires_and_is_worth_nothing_on_a_teams_console(make_app, cloc
     assert visitor(team).post(unused).status_code == 404
     clock.advance(hours=1)
     assert visitor(lone).post(unused).status_code == 404
+
+
+def test_a_wrong_password_keeps_the_name_as_text(app, roster):
+    assert 'name="name" value="maria"' in sign_in(visitor(app), password="wrong").text
+    assert "<b>" not in sign_in(visitor(app), '"><b>', "wrong").text

@@ -158,17 +158,17 @@ def test_a_hanging_destination_holds_up_nothing(listen, make_gate, maria, monkey
 
 
 def test_several_hosts_send_each_message_once(listen, make_gate, store, clock):
-    receiver, desk = listen(), Desk(make_gate, rules("refund", route="refuse"))
-    refused = {desk.refund(str(order)).id for order in range(70)}
+    receiver, desk = listen(), Desk(make_gate, rules("refund", route="hold", hold="15m"))
+    held = {desk.refund(str(order)).id for order in range(70)}
     ledgers = [Ledger(store, clock) for _ in range(3)]
-    settings = load_settings(hooks(refusal=receiver.url))
+    settings = load_settings(hooks(hold=receiver.url))
     hosts = [threading.Thread(target=Notifier(ledger, settings).deliver, args=(120,)) for ledger in ledgers]
     for host in hosts:
         host.start()
     for host, ledger in zip(hosts, ledgers, strict=True):
         host.join()
         ledger.close()
-    assert sorted(payload["data"]["id"] for payload in payloads(receiver)) == sorted(refused)
+    assert sorted(payload["data"]["id"] for payload in payloads(receiver)) == sorted(held)
 
 
 def test_a_message_whose_sender_died_is_sent_by_another(listen, make_gate, clock, monkeypatch):

@@ -14,7 +14,7 @@ from stayhand.ledger import history
 from stayhand.ledger.store import Ledger
 from stayhand.model.errors import LedgerUnavailable
 from stayhand.oversight.delegate import Delegate
-from tests.gate.shop import sqlite_only
+from tests.gate.shop import Shop, policy, sqlite_only
 from tests.notify.slack_desk import both_ways, desk, serving, settings_for, slack, transport  # noqa: F401
 from tests.notify.slack_mock import buttons, eventually, form, signed, words
 
@@ -83,9 +83,23 @@ def test_a_card_left_open_says_what_happened_meanwhile(desk, make_operator):
 def test_a_quorum_takes_two_people(desk):
     desk.open_shop(quorum=2)
     asked = desk.refund()
-    for user, status in [("UMARIA", "awaiting_approval"), ("UMARIA", "awaiting_approval"), ("UOMAR", "done")]:
-        desk.do(desk.slack.submit(user, desk.review(user)))
-        assert desk.shop.worked(asked).status == status
+    card = desk.review("UMARIA")
+    for _ in range(2):
+        desk.do(desk.slack.submit("UMARIA", card))
+        assert desk.shop.worked(asked).status == "awaiting_approval"
+    again = desk.review("UMARIA")
+    assert "submit" not in again and "You have approved this" in words(again)
+    desk.do(desk.slack.submit("UOMAR", desk.review("UOMAR")))
+    assert desk.shop.worked(asked).status == "done"
+
+
+@sqlite_only
+def test_someone_outside_the_group_is_told_so_in_place_of_approve(desk):
+    desk.shop = Shop(desk.make_gate(policy("approve") | {"approvals": {"groups": {"finance": ["maria"]}}}))
+    asked, card = desk.refund(), desk.review("UOMAR")
+    assert "submit" not in card and "omar is not in any approver group" in words(card) and "Reject…" in buttons(card)
+    desk.do(desk.slack.submit("UOMAR", desk.review("UMARIA")))
+    assert desk.shop.status(asked) == "awaiting_approval"
 
 
 @sqlite_only

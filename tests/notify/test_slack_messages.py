@@ -125,3 +125,13 @@ def test_without_a_public_url_nothing_links_to_the_console(desk):
     desk.settings = desk.settings.model_copy(update={"public_url": None})
     desk.refund()
     assert "http" not in json.dumps(desk.message())
+
+
+def test_a_flood_of_refusals_is_summed_up(desk, clock):
+    desk.settings = load_settings(settings_for(desk.slack, notify={"refusal": "slack:#approvals"}))
+    desk.open_shop("refuse")
+    for order in range(8):
+        desk.refund(f"ord_{order}")
+    desk.message()
+    clock.advance(minutes=5)
+    assert "8 calls were refused" in words(desk.message()) and len(desk.slack.messages) == 6

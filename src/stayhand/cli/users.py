@@ -41,7 +41,12 @@ def register(app: typer.Typer) -> None:
 
 def add(
     name: NameArgument,
-    role: Annotated[Role, typer.Option(help="Viewers look, approvers decide and stop, admins resume.")] = Role.viewer,
+    role: Annotated[
+        Role | None,
+        typer.Option(
+            help="Viewers look, approvers decide and stop, admins resume. Default: as in the settings, or viewer."
+        ),
+    ] = None,
     tenant: Annotated[list[str] | None, typer.Option(help="Only this tenant. May be repeated.")] = None,
     no_password: Annotated[bool, typer.Option("--no-password", help="For someone who needs only a token.")] = False,
     settings: SettingsOption = None,
@@ -52,8 +57,11 @@ def add(
     from stayhand.oversight.delegate import Member
 
     with _roster(store, settings, by) as roster:
-        member = roster.add(Member(name, role.value, tenant or None), None if no_password else _new_password())
+        wanted = role.value if role else roster.role_in_settings(name)
+        member = roster.add(Member(name, wanted, tenant or None), None if no_password else _new_password())
     say(f"Added {member.name}: {_reach(member)}.")
+    if member.role != wanted:
+        say(f"The settings' `people` gives them only the role {member.role}. Change it there to make them {wanted}.")
 
 
 def list_users(settings: SettingsOption = None, store: StoreOption = None, as_json: JsonOption = False) -> None:

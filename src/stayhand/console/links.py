@@ -88,7 +88,8 @@ def _is_open(session: Session, purpose: Purpose, action: Action) -> bool:
 
 
 def _page(request: Request, purpose: Purpose, stage: str, action: Action, status: int = 200) -> Response:
-    rows, effect = dict(Card(action, action.changed_at).rows(full=True)), action.effect
+    card = Card(action, action.changed_at)
+    rows = dict(card.rows(full=True))
     return render(
         request,
         "link.html",
@@ -96,9 +97,9 @@ def _page(request: Request, purpose: Purpose, stage: str, action: Action, status
         purpose=purpose,
         stage=stage,
         state=action.status,
-        summary=effect.summary or action.call.tool.replace("_", " ").capitalize(),
+        summary=card.their_summary,
         rows={label: rows[label] for label in _THEIR_ROWS if label in rows},
-        consequences=effect.consequences,
+        consequences=action.effect.consequences,
         reversible=action.call.reversible,
         restores=action.decision.kind == "undoable",
     )

@@ -60,9 +60,19 @@ def undo(request: Request, person: SignedIn, action_id: str, reason: Field = "")
 
 @router.post("/resolve")
 def resolve(
-    request: Request, person: SignedIn, action_id: str, happened: Annotated[Literal["yes", "no"], Form()]
+    request: Request,
+    person: SignedIn,
+    action_id: str,
+    happened: Annotated[Literal["yes", "no"], Form()],
+    shown: Field = "",
 ) -> Response:
-    return _answer(request, person, action_id, lambda: person.resolve(action_id, happened=happened == "yes"))
+    def decide() -> Card:
+        # On a page left open, "it happened" may be about the call, when it is now its undo that is in doubt.
+        if shown and (status := person.peek(action_id).status) in IN_DOUBT and status != shown:
+            raise Error("the question has changed since you opened this; look at it again")
+        return person.resolve(action_id, happened=happened == "yes")
+
+    return _answer(request, person, action_id, decide)
 
 
 @router.post("/edit")
@@ -134,6 +144,7 @@ def _page(
         in_doubt=card.status in IN_DOUBT,
         advice=person.advice(card),
         problem=problem,
-        editable=editable,
+        editable={} if person.ineligible(card) else editable,
+        cannot_approve=person.cannot_approve(card),
         typed=typed or {},
     )

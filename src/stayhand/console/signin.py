@@ -31,13 +31,16 @@ def one_time_link(app: FastAPI) -> str:
     return f"/signin/link/{secret}"
 
 
-def signin_page(request: Request, next_page: str = "/", problem: str = "", status: int = 200) -> Response:
+def signin_page(
+    request: Request, next_page: str = "/", problem: str = "", status: int = 200, name: str = ""
+) -> Response:
     return render(
         request,
         "signin.html",
         status=status,
         next_page=next_page,
         problem=problem,
+        typed_name=name,
         by_password=bool(with_passwords(ledger_of(request))),
         by_oidc=request.app.state.settings.oidc is not None,
         by_link=request.app.state.lone_user is not None,
@@ -115,4 +118,4 @@ def _try_password(request: Request, name: str, password: str, next_page: str) ->
         # A change of password ends the sessions that exist. This one may have begun just after it.
         if ledger.transact(users.LOCK, lambda session: users.get(session, name)) == user:
             return response
-    return signin_page(request, next_page, "The name or the password is wrong.", 403)
+    return signin_page(request, next_page, "The name or the password is wrong.", 403, name)

@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from stayhand.oversight.card import Card
 
-Event = Literal["approval", "hold", "page", "refusal", "settled", "update", "confirm", "undo"]
+Event = Literal["approval", "hold", "page", "refusal", "settled", "update", "confirm", "undo", "refusals"]
 """The first five are the keys of `notify`. `update`: an action that this channel posted has a new status.
-`confirm` and `undo` are links, which go only to the party affected."""
+`confirm` and `undo` are links, which go only to the party affected. `refusals` sums up a flood of them."""
 
 TIMEOUT = 15.0
 """Seconds that a channel waits for any one answer."""
@@ -19,9 +19,9 @@ class Notice(NamedTuple):
     gate: str
     at: int
     text: str
-    """A page's words. For any other event, the status that the action entered."""
+    """The words of a page or of `refusals`. For any other event, the status that the action entered."""
     card: Card | None = None
-    """The action as it stands now. Only a page may have none."""
+    """The action as it stands now. Only a page may have none, and `refusals` never has one."""
     link: str | None = None
     """The card in the console, if there is a `public_url`."""
     reference: str | None = None

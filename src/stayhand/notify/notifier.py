@@ -6,12 +6,12 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from stayhand.ledger import deliveries, outbox, registry
+from stayhand.ledger import deliveries, outbox, refusals, registry
 from stayhand.ledger.outbox import Message
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.errors import LedgerUnavailable
-from stayhand.notify.routing import audience, route
+from stayhand.notify.routing import audience, route, summarise_refusals
 from stayhand.notify.sending import Sender
 from stayhand.oversight.polling import Poller, background
 from stayhand.settings import Settings
@@ -29,6 +29,7 @@ class Notifier:
         self._ledger, self._settings, self._gate = ledger, settings, gate
         self._sender = Sender(ledger, settings)
         self._topics = [outbox.PAGE, deliveries.UNROUTED, outbox.NEWS] if settings.notify.everywhere else [outbox.NEWS]
+        self._counts_refusals = bool(settings.notify.refusal)
         self._poller = Poller("notifier", self._catch_up, _POLL_SECONDS)
         self._changed = threading.Condition()
         self._busy: dict[str, float] = {}  # by destination, when its present try began
@@ -71,8 +72,8 @@ class Notifier:
     def _dispatch(self, retries_due_by: int | None = None) -> bool:
         """True if there may be more to route."""
         gates, messages = self._ledger.read(self._unrouted)
-        if messages:
-            self._route(messages)
+        if messages or (self._counts_refusals and self._ledger.read(partial(refusals.any_ended, gates=gates))):
+            self._route(gates, messages)
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + _TIDY_SECONDS
             self._ledger.transact(None, lambda session: deliveries.drop_old(session, gates))
@@ -92,15 +93,17 @@ class Notifier:
         gates = [self._gate] if self._gate else list(registry.gates(session))
         return gates, [(topic, m) for topic in self._topics for m in deliveries.unrouted(session, topic, gates, _BATCH)]
 
-    def _route(self, messages: list[tuple[str, Message]]) -> None:
+    def _route(self, gates: list[str], messages: list[tuple[str, Message]]) -> None:
         members = audience(self._ledger, self._settings)
 
         def route_all(session: Session) -> None:
+            if self._counts_refusals:
+                summarise_refusals(session, self._settings, members, gates)
             # In one order on every host, so that two cannot deadlock.
             for topic, message in sorted(messages, key=lambda pair: pair[1].seq):
                 route(session, self._settings, members, topic, message)
 
-        self._ledger.transact(None, route_all)
+        self._ledger.transact(refusals.LOCK if self._counts_refusals else None, route_all)
 
     def _send_all(self, gates: list[str], destination: str, retries_due_by: int | None) -> None:
         claim = partial(deliveries.claim, gates=gates, destination=destination, retries_due_by=retries_due_by)

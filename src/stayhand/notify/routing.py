@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from stayhand.ledger import actions, deliveries, outbox, posts
+from stayhand.ledger import actions, deliveries, outbox, posts, refusals
 from stayhand.ledger.outbox import Message
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action
-from stayhand.model.instants import DAY
+from stayhand.model.instants import DAY, MINUTE, format_instant
 from stayhand.model.status import WAITING
 from stayhand.model.vocabulary import ANY_APPROVER
 from stayhand.notify.channel import Event
@@ -22,6 +22,7 @@ CONTACT = "contact"
 """The destination of a link. The address stays in the action, where `erase` reaches it."""
 PERSON = "email:"
 STALE_AFTER = DAY
+_REFUSALS_TOLD, _REFUSALS_WITHIN = 5, 5 * MINUTE
 
 _EVENTS: dict[str, Event] = {"awaiting_approval": "approval", "held": "hold", "refused": "refusal"}
 
@@ -44,7 +45,7 @@ def route(session: Session, settings: Settings, members: Mapping[str, Member], t
         found.append((CONTACT, link))
     if not leave_as:
         event = "page" if topic == outbox.PAGE else action and _event(action, message.text)
-        if event and session.now - message.created_at < STALE_AFTER and is_current(session, event, action):
+        if event and _is_worth_sending(session, settings, event, action, message):
             found += [(destination, event) for destination in _destinations(session, settings, members, event, action)]
         if topic != outbox.PAGE and action is not None:
             asked_afresh = {destination for destination, each in found if each in ("approval", "hold")}
@@ -55,10 +56,34 @@ def route(session: Session, settings: Settings, members: Mapping[str, Member], t
         deliveries.add(session, message.gate, message.action_id, destination, each, message.text, message.created_at)
 
 
+def summarise_refusals(session: Session, settings: Settings, members: Mapping[str, Member], gates: list[str]) -> None:
+    """One message for those that were too many to send singly."""
+    for gate, code, since, total in refusals.take_ended(session, gates):
+        if (untold := total - _REFUSALS_TOLD) > 0:
+            text = (
+                f"{total:,} calls were refused as {code} from {format_instant(since)}; {untold:,} had no message of "
+                "their own. To see them: stayhand list --status refused"
+            )
+            for destination in dict.fromkeys(_destinations(session, settings, members, "refusal", None)):
+                deliveries.add(session, gate, None, destination, "refusals", text, session.now)
+
+
+def _is_worth_sending(
+    session: Session, settings: Settings, event: Event, action: Action | None, message: Message
+) -> bool:
+    if session.now - message.created_at >= STALE_AFTER or not is_current(session, event, action):
+        return False
+    if event != "refusal" or action is None or not settings.notify.refusal:
+        return True
+    # By code, so that a flood under a stop does not hide one call that was out of scope.
+    code = action.decision.code or "policy"
+    return refusals.count(session, message.gate, code, message.created_at, _REFUSALS_WITHIN) <= _REFUSALS_TOLD
+
+
 def is_current(session: Session, event: str, action: Action | None) -> bool:
     """Whether it is still worth sending. It is asked again before every try."""
     if action is None or action.erased:
-        return action is None and event == "page"
+        return action is None and event in ("page", "refusals")
     if event == "undo":
         return obstacle(session, action) is None
     awaited = {"approval": "awaiting_approval", "hold": "held", "confirm": "awaiting_confirmation"}.get(event)

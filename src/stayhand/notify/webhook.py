@@ -49,7 +49,10 @@ class WebhookChannel:
 
 
 def _payload(notice: Notice) -> dict[str, Any]:
-    data: dict[str, Any] = {"gate": notice.gate, "text" if notice.event == "page" else "status": notice.text}
+    data: dict[str, Any] = {
+        "gate": notice.gate,
+        "text" if notice.event in ("page", "refusals") else "status": notice.text,
+    }
     if card := notice.card:
         data |= {"id": card.id, "tool": card.tool, "code": card.code, "headline": card.headline, "url": notice.link}
         data |= {"tenant": card.run.tenant, "run": card.run.id}

@@ -22,9 +22,9 @@ def words(notice: Notice) -> Words:
         text = visible(notice.text)
         return Words(f"stayhand, {notice.gate}: {shorten(text, 150)}", "\n\n".join(filter(None, [text, notice.link])))
     lead = _LEADS.get(notice.event) or notice.text.replace("_", " ").capitalize()
-    title = f"{lead}: {shorten(card.headline, 150)}"
     if notice.event in ("confirm", "undo"):
-        return Words(title, _for_the_party_affected(notice, card))
+        return Words(f"{lead}: {shorten(card.their_headline, 150)}", _for_the_party_affected(notice, card))
+    title = f"{lead}: {shorten(card.headline, 150)}"
     facts = {"For": card.owner, "Status": card.state, "Code": card.code, "Action": f"{card.id}, gate {card.gate}"}
     lines = "\n".join(visible(f"{label}: {value}") for label, value in facts.items() if value)
     how = notice.link or f"stayhand {'cancel' if notice.event == 'hold' else 'show'} {card.id}"
@@ -35,12 +35,12 @@ def _for_the_party_affected(notice: Notice, card: Card) -> str:
     action = card._action
     if notice.event == "confirm":
         return (
-            f"This needs your agreement, and has not happened:\n\n  {card.headline}\n\n"
+            f"This needs your agreement, and has not happened:\n\n  {card.their_headline}\n\n"
             f"To confirm or decline it:\n{notice.link}\n\n"
             f"Opening the link decides nothing. It works until {format_instant(action.expires_at or 0)}.\n"
             "If you did not ask for this, decline it or do nothing. Do not pass the link on, even to an assistant."
         )
     return (
-        f"This has been done:\n\n  {card.headline}\n\nIf it is a mistake, you can undo it:\n{notice.link}\n\n"
+        f"This has been done:\n\n  {card.their_headline}\n\nIf it is a mistake, you can undo it:\n{notice.link}\n\n"
         f"Opening the link changes nothing. It works until {format_instant(action.undo_until or 0)}."
     )

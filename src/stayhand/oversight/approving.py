@@ -10,9 +10,9 @@ from stayhand.model.action import Action, Approval, Verdict
 from stayhand.model.errors import BadInput
 from stayhand.model.money import EXACT
 from stayhand.model.shares import Share
-from stayhand.model.text import did_you_mean, listed
+from stayhand.model.text import did_you_mean
 from stayhand.model.values import pack
-from stayhand.model.vocabulary import ANY_APPROVER
+from stayhand.oversight.eligibility import why_ineligible
 from stayhand.oversight.waiting import cannot, cleared
 from stayhand.policy.budget import budget_draws
 from stayhand.policy.loading import stored_policy
@@ -67,15 +67,10 @@ def _require_approver(session: Session, action: Action, verb: str, by: str) -> P
         raise cannot(verb, action)
     if action.edit is not None:
         raise cannot(verb, action, "an edit of it is waiting for a worker")
-    policy, actor = latest_policy(session, action.call.gate), action.call.run.actor
-    needs = policy.still_needed(action.decision.needs, (given.by for given in action.approvals), actor)
-    groups = list(needs or action.decision.needs)
-    if any(policy.may_approve(by, group, actor) for group in groups):
-        return policy
-    if by.lower() == (actor or "").lower():
-        raise cannot(verb, action, f"{by} is the run's own actor, so someone else must")
-    named = listed(group for group in groups if group != ANY_APPROVER)
-    raise cannot(verb, action, f"{by} is not in {f'the group {named}' if named else 'any approver group'}")
+    policy = latest_policy(session, action.call.gate)
+    if why := why_ineligible(policy, action, by):
+        raise cannot(verb, action, why)
+    return policy
 
 
 def _top_up(session: Session, policy: Policy, action: Action, points: Decimal, by: str, via: str) -> None:

@@ -68,6 +68,16 @@ class Card(Outcome[Any]):
         return visible(describe(self._action))
 
     @property
+    def their_summary(self) -> str:
+        """For the party affected, who is never shown targets or recipients: those can be other people's."""
+        return self._action.effect.summary or self.tool.replace("_", " ").capitalize()
+
+    @property
+    def their_headline(self) -> str:
+        extent = shorten("; ".join(replace(self._action.effect, recipients=[]).extent()), 500)
+        return visible(shorten(self.their_summary.rstrip("."), 500) + (f" ({extent})" if extent else ""))
+
+    @property
     def state(self) -> str:
         """Its status and time left, in words."""
         edit = "an edit waits for a worker" if self._action.edit is not None else ""

@@ -10,8 +10,10 @@ from stayhand.model.action import Action
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.switch import Switch
 from stayhand.model.text import identifier
+from stayhand.oversight.approving import latest_policy
 from stayhand.oversight.card import Card
 from stayhand.oversight.doctor import unseen_names
+from stayhand.oversight.eligibility import why_ineligible
 from stayhand.oversight.operator import Operator, Resumed, RunUndone
 
 Role = Literal["viewer", "approver", "admin"]
@@ -52,6 +54,19 @@ class Delegate(Operator):
     def peek(self, action_id: str) -> Card:
         self._require_ours(action_id)
         return super().peek(action_id)
+
+    def ineligible(self, card: Card) -> str | None:
+        """Why the policy would refuse this person's approval or edit, to tell them before they try."""
+        if card.status != "awaiting_approval":
+            return None
+        why = why_ineligible(self.ledger.read(lambda s: latest_policy(s, card.gate)), card._action, self.name)
+        return why and f"You cannot approve this: {why}."
+
+    def cannot_approve(self, card: Card) -> str | None:
+        """What to show in place of Approve."""
+        if card.status == "awaiting_approval" and self.name.lower() in map(str.lower, card.approved_by):
+            return "You have approved this. It needs someone else too."
+        return self.ineligible(card)
 
     def timeline(self, run_id: str, *, gate: str | None = None, tenant: str | None = None) -> dict[str, Any]:
         """A policy is the whole gate's and may name any tenant, so only those who have them all see it."""

@@ -75,6 +75,10 @@ class Roster:
         names = [member.name for member in members(self._ledger, self._settings)]
         raise NotFound(f"there is no user {name!r:.60}; {did_you_mean(name, names)}")
 
+    def role_in_settings(self, name: str) -> Role:
+        people = self._settings.people if self._settings else {}
+        return next((person.role for key, person in people.items() if key.lower() == name.strip().lower()), "viewer")
+
     def overview(self) -> list[Entry]:
         found, passwords = members(self._ledger, self._settings), with_passwords(self._ledger)
         return self._ledger.read(

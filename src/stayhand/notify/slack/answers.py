@@ -62,7 +62,7 @@ def _click(person: Delegate, asked: Interaction, public_url: str | None) -> Answ
         case _, "open" | "back":
             # Coming back from the full text must not restart the reading time.
             card = person.show(action_id) if asked.verb == "open" else person.peek(action_id)
-            return modals.of_card(card, person.member.has("approver"), public_url)
+            return modals.of_card(card, person.member.has("approver"), person.cannot_approve(card), public_url)
         case _, "page" | "previous_page":
             return modals.full_text(person.peek(action_id), asked.page)
         case _, "ask_reason":

@@ -36,7 +36,8 @@ class SlackChannel:
     def _send(self, notice: Notice) -> str | None:
         card = notice.card
         if notice.event == "page" or card is None:
-            self._post(messages.page(notice.text, card.id if card else None, self._public_url))
+            title = "Many calls were refused" if notice.event == "refusals" else "stayhand needs a person"
+            self._post(messages.page(title, notice.text, card.id if card else None, self._public_url))
             return None
         message = messages.about(card, self._public_url)
         if notice.event in ("refusal", "settled"):

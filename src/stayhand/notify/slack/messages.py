@@ -35,8 +35,7 @@ def about(card: Card, public_url: str | None) -> Message:
     return _message(f"{title}: {card.effect.amount or card.id}", shown)
 
 
-def page(text: str, action_id: str | None, public_url: str | None) -> Message:
-    title = "stayhand needs a person"
+def page(title: str, text: str, action_id: str | None, public_url: str | None) -> Message:
     shown = [{"type": "header", "text": blocks.plain(title)}, blocks.section(visible(text))]
     if action_id:
         card = blocks.button("Open the card", "open", action_id=action_id)

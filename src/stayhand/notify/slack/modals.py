@@ -12,7 +12,7 @@ Modal = dict[str, Any]
 _SECTIONS_A_PAGE = 12
 
 
-def of_card(card: Card, may_decide: bool, public_url: str | None) -> Modal:
+def of_card(card: Card, may_decide: bool, cannot_approve: str | None, public_url: str | None) -> Modal:
     """A card has some 30 rows at most, so this stays within a modal's 100 blocks and 250 kB."""
     rows, whole = card.rows(), card.rows(full=True)
     texts = [(label, "\n".join(lines)) for label, lines in rows]
@@ -22,11 +22,13 @@ def of_card(card: Card, may_decide: bool, public_url: str | None) -> Modal:
         more = blocks.button("Read it in full", "page", action_id=card.id)
         shown.insert(0, blocks.section("Some of this card is cut short.") | {"accessory": more})
     asks = may_decide and card.status == "awaiting_approval"
+    if asks and cannot_approve:
+        shown.insert(0, blocks.section(visible(cannot_approve)))
     buttons = [blocks.button("Reject…", "ask_reason", "danger", action_id=card.id)] if asks else []
     if may_decide and card.status == "held":
         buttons.append(blocks.button("Cancel it", "cancel", "danger", action_id=card.id))
     shown += blocks.actions(*buttons, *blocks.console_button(public_url, card.id))
-    return _form("Approve this?", shown, "approve", card) if asks else _modal("Action", shown)
+    return _form("Approve this?", shown, "approve", card) if asks and not cannot_approve else _modal("Action", shown)
 
 
 def full_text(card: Card, page: int) -> Modal:
