@@ -93,8 +93,11 @@ class _Session:
                 await self._end(call["tool_use_id"], error=NotDone("Claude's own permissions did not allow it"))
         elif event["hook_event_name"] == "PostToolUseFailure":
             await self._end(event["tool_use_id"], error=ToolReportedError(event["error"]))
-        else:
-            await self._end(event["tool_use_id"], result=event["tool_response"])
+        elif (reply := await self._end(event["tool_use_id"], result=event["tool_response"])) and reply.outcome:
+            if reply.outcome._action.call.edited_by:  # the result alone would pass for that of the model's own call
+                return {
+                    "hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": reply.outcome.message}
+                }
         return {}
 
     async def _admit(self, name: str, arguments: dict[str, Any], call_id: str) -> Reply | dict[str, Any]:
@@ -119,13 +122,14 @@ class _Session:
         self._running[call_id] = ended, call
         return dict(started.result())
 
-    async def _end(self, call_id: str, *, result: Any = None, error: Exception | None = None) -> None:
+    async def _end(self, call_id: str, *, result: Any = None, error: Exception | None = None) -> Reply | None:
         if call_id not in self._running:
-            return
+            return None
         ended, call = self._running.pop(call_id)
         if not ended.done():
             ended.set_exception(error) if error else ended.set_result(result)
-        await asyncio.gather(call, return_exceptions=True)  # a read's error is raised again, and Claude has it already
+        [reply] = await asyncio.gather(call, return_exceptions=True)  # Claude already has a read's error
+        return reply if isinstance(reply, Reply) else None
 
 
 def _decision(decision: str, reason: str) -> dict[str, Any]:
