@@ -58,7 +58,7 @@ def test_each_kind_of_correction_counts_once_and_waiting_calls_do_not(make_gate,
 
 def test_calls_that_nobody_could_correct_justify_nothing(make_gate):
     shop = Shop(make_gate, {"stage": 100, "max_errors": 50})
-    for n in range(10):
+    for n in range(10, 20):
         shop.refund(f"ord_{n}")
     found = finding(shop.gate, "next_stage")
     assert (found.figures["judged"], found.level) == (0, "too_little")

@@ -116,9 +116,9 @@ def _live_errors(source: Source, tool: Tool, stages: dict[Stage, Counter[Fate]])
     ]
     if late or source.count(source.tools[tool], lambda fate: fate.status == "superseded"):
         for policy_hash, status, count in rollouts.corrected(source.session, scope_of(source, tool), late):
-            if (stage := stage_under(source, tool, policy_hash)) and stage in found:
-                found[stage].errors += count
-                found[stage].judged += 0 if status in RAN else count
+            if (then := stage_under(source, tool, policy_hash)) and then in found:
+                found[then].errors += count
+                found[then].judged += 0 if status in RAN else count
     return found
 
 
