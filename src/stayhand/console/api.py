@@ -44,6 +44,7 @@ class Edit(Body):
 
 class Resolution(Body):
     happened: StrictBool
+    about: str | None = None  # the status that was seen
 
 
 class WhichRun(Body):
@@ -187,7 +188,7 @@ def api_undo(person: Bearer, action_id: str, body: Reason | None = None) -> Deci
 
 @router.post("/actions/{action_id}/resolve", summary="Settle an unknown outcome")
 def api_resolve(person: Bearer, action_id: str, body: Resolution) -> Decided:
-    return _decided(person, person.resolve(action_id, happened=body.happened))
+    return _decided(person, person.resolve(action_id, happened=body.happened, about=body.about))
 
 
 # A run's id is any text, slashes included, so it is not part of the path.

@@ -67,10 +67,7 @@ def resolve(
     shown: Field = "",
 ) -> Response:
     def decide() -> Card:
-        # On a page left open, "it happened" may be about the call, when it is now its undo that is in doubt.
-        if shown and (status := person.peek(action_id).status) in IN_DOUBT and status != shown:
-            raise Error("the question has changed since you opened this; look at it again")
-        return person.resolve(action_id, happened=happened == "yes")
+        return person.resolve(action_id, happened=happened == "yes", about=shown or None)
 
     return _answer(request, person, action_id, decide)
 

@@ -47,11 +47,16 @@ def save_ending(session: Session, old: Action, new: Action, **how: Any) -> Actio
     return saved
 
 
-def resolve(session: Session, action: Action, happened: bool, by: str, via: str) -> Action:
+def resolve(session: Session, action: Action, happened: bool, about: str | None, by: str, via: str) -> Action:
     if action.status not in IN_DOUBT:
         raise cannot("resolve", action, "only an unknown outcome can be resolved")
     if action.is_composite:
         raise cannot("resolve", action, "it will follow the action that it waits on; resolve that one")
+    if about not in (
+        None,
+        action.status,
+    ):  # "it happened" was said of the call, and it is now its undo that is in doubt
+        raise cannot("resolve", action, "the question has changed; look at it again")
     phase = PHASE_OF[action.status]
     if happened:
         ended = succeeded(action, phase, session.now)

@@ -139,11 +139,11 @@ class Operator:
         left = zip(self._cards([action for action, _ in report.left]), [why for _, why in report.left], strict=True)
         return RunUndone(self._cards(report.undoing), self._cards(report.cancelled), list(left))
 
-    def resolve(self, action_id: str, *, happened: bool) -> Card:
-        """Say whether the run, undo or purge whose outcome is unknown really happened."""
+    def resolve(self, action_id: str, *, happened: bool, about: str | None = None) -> Card:
+        """Say whether the run, undo or purge whose outcome is unknown really happened. `about` is the status seen."""
         if not isinstance(happened, bool):
             raise BadInput(f"`happened` must be True or False, not {happened!r:.40}")
-        return self._change(action_id, lambda s, a: endings.resolve(s, a, happened, self.name, self._via))
+        return self._change(action_id, lambda s, a: endings.resolve(s, a, happened, about, self.name, self._via))
 
     def stop(
         self, reason: str = "", *, gate: str | None = None, tool: str | None = None, tenant: str | None = None
