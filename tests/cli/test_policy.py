@@ -42,7 +42,8 @@ def test_a_sound_policy_passes_and_makes_no_ledger():
     result = check("--json")
     assert result.code == 0
     assert result.json["approvals_per_day"][0] == {"group": "finance", "expected": "20", "allowed": 20}
-    assert result.json["findings"][0]["where"] == "p.yaml:2: sign_off"
+    assert result.json["findings"] == []
+    assert "p.yaml:2: sign_off: there is no group `legal`" in check(change=("sign_off: finance", "sign_off: legal")).out
     assert not Path("default.db").exists()
     assert check("--gate", "checked_app:gate").code == 0
 

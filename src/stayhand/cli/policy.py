@@ -1,4 +1,4 @@
-"""`stayhand policy check`, `explain` and `schema`."""
+"""`stayhand policy check`, `explain`, `schema` and `sign`."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stayhand.cli.common import JsonOption, StoreOption, load_gate, open_operator, print_json
+from stayhand.cli.common import AsOption, GateOption, JsonOption, StoreOption, load_gate, open_operator, print_json
+from stayhand.cli.policy_diff import diff, file_or_stored
+from stayhand.cli.replay import has_default_ledger
 from stayhand.model.errors import BadInput
 from stayhand.model.money import digits
 from stayhand.model.text import did_you_mean, sentence, visible
@@ -21,8 +23,10 @@ PolicyFile = Annotated[Path, typer.Argument(metavar="FILE", help="The policy fil
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, help="Check or explain a policy file, or print its JSON Schema.")
-    for command in (check, explain, schema):
+    group = typer.Typer(
+        no_args_is_help=True, help="Check, explain, compare or sign policies, or print the JSON Schema."
+    )
+    for command in (check, explain, diff, sign, schema):
         group.command()(command)
     app.add_typer(group, name="policy")
 
@@ -75,7 +79,6 @@ def check(
 
 def _inventory(policy: "Policy", gate: str | None, tools: Path | None, store: str | None) -> "Inventory | None":
     from stayhand.ledger import registry
-    from stayhand.ledger.store import default_store
     from stayhand.policy.checking import read_tool_list, seen_in_ledger
 
     if gate and tools:
@@ -86,7 +89,7 @@ def _inventory(policy: "Policy", gate: str | None, tools: Path | None, store: st
         return inventory_of(load_gate(gate, store))
     if tools:
         return read_tool_list(tools)
-    if not store and "://" not in default_store() and not Path(default_store()).expanduser().is_file():
+    if not store and not has_default_ledger():
         return None  # checking a file must not create a ledger
     with open_operator(store) as operator:
         return seen_in_ledger(policy, operator.ledger.read(registry.tools_seen))
@@ -176,6 +179,31 @@ def _print_trial(trial: "Trial") -> None:
 def _print_sections(sections: dict[str, list[str]]) -> None:
     blocks = ["\n  ".join(map(visible, [heading, *lines])) for heading, lines in sections.items() if lines]
     print("\n\n".join(blocks))
+
+
+def sign(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The policy file, or the hash that a refusal gave.")],
+    name: AsOption = None,
+    group: Annotated[str | None, typer.Option(help="The group to sign for, if you are in more than one.")] = None,
+    gate: GateOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record that you agree to this exact content. Exits 1 if you may not sign it."""
+    from stayhand.ledger.session import EVERYTHING
+    from stayhand.oversight import signing
+
+    policy = file_or_stored(file, store)
+    with open_operator(store, name) as operator:
+        by = operator.name
+        signed = operator.ledger.transact(EVERYTHING, lambda s: signing.sign(s, policy, by, group, gate, "cli"))
+    if as_json:
+        return print_json({"policy": policy.version, "hash": policy.hash, "by": by, **signed._asdict()})
+    what = f"{policy.version or 'the policy'} ({policy.hash}) for {signed.group}"
+    print(visible(f"{by} {'signed' if signed.new else 'had already signed'} {what}."))
+    where = f" for {', '.join(signed.gates)}" if signed.gates else ""
+    rest = f"Still to sign: {', '.join(signed.missing)}." if signed.missing else f"It has every signature{where}."
+    return print(visible(rest))
 
 
 def schema() -> None:

@@ -2,21 +2,30 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from enum import StrEnum
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from stayhand.cli.common import JsonOption, StoreOption, console, print_json
+from stayhand.cli.common import GateOption, JsonOption, StoreOption, console, open_operator, print_json
 from stayhand.model.errors import BadInput
 from stayhand.model.text import visible
 
 if TYPE_CHECKING:
     from rich.table import Table
+
+    from stayhand.evidence.replay import Replayed
+    from stayhand.evidence.replay_ledger import Past
+    from stayhand.evidence.scoring import Suite
+    from stayhand.policy.rules import Policy
+
+T = TypeVar("T")
+Write = Callable[[dict[str, Any], "Replayed"], None]
 
 _DECISION_FIELDS = ("tool", "kind", "route", "tier", "code", "repeat", "strangers")
 
@@ -27,61 +36,157 @@ class Assume(StrEnum):
     labels = "labels"
 
 
+AssumeOption = Annotated[
+    Assume,
+    typer.Option(
+        help="What the approver says. `labels` rejects calls marked harmful, or repeats the ledger's answers."
+    ),
+]
+FactsOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Fills run.facts. A bare name is looked for beside each runs file first."),
+]
+SinceOption = Annotated[str | None, typer.Option(help="The ledger's actions from a date, a time, or as in 30d ago.")]
+UntilOption = Annotated[str | None, typer.Option(help="The ledger's actions until then. A date includes its day.")]
+
+
 def register(app: typer.Typer) -> None:
     app.command()(replay)
 
 
 def replay(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Recorded runs: JSON Lines, one run a line.")],
     policy: Annotated[Path, typer.Option(metavar="FILE", help="The policy, or a folder of SUITE.yaml files.")],
-    facts: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Fills run.facts. A bare name is looked for beside each runs file first."),
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Recorded runs or transcripts. With none, the ledger is replayed."),
     ] = None,
-    assume: Annotated[
-        Assume, typer.Option(help="What the approver says. `labels` rejects calls marked harmful, and no others.")
-    ] = Assume.labels,
+    facts: FactsOption = None,
+    assume: AssumeOption = Assume.labels,
     decisions: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a line of JSON for each call.")] = None,
+    gate: GateOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Put recorded agent runs through a policy. No tool runs, and no ledger is touched."""
-    from rich.console import Console
-    from rich.progress import track
+    """Put recorded runs, or the ledger's own actions, through a policy. No tool runs, and no ledger is changed."""
+    from stayhand.evidence.scoring import summary
+    from stayhand.ledger.store import default_store
 
-    from stayhand.evidence.recordings import load_runs
-    from stayhand.evidence.replay import Replayer
-    from stayhand.evidence.scoring import Suite, summary
-
-    runs = load_runs(files, policy, facts)
-    inputs = {*files, *(path for _, setting in runs for path in (setting.policy_path, setting.facts_path) if path)}
-    replayer = cache(lambda compiled: Replayer(compiled, assume.value))
-    suites: dict[str, Suite] = {}
-    with _output(decisions, inputs | ({Path(store)} if store else set())) as out:
-        quiet = not sys.stderr.isatty()
-        for run, setting in track(runs, "Replaying", console=Console(stderr=True), transient=True, disable=quiet):
-            made = replayer(setting.policy).replay(run, setting.facts)
-            suites.setdefault(setting.suite, Suite(setting.suite)).add(run, setting, made)
-            for index, decision in enumerate(made if out else ()):
-                fields = {name: getattr(decision, name) for name in _DECISION_FIELDS}
-                print(json.dumps({"run": run.run, "index": index, **fields}), file=out)
-    report = {"assume": assume.value, **summary(suites.values())}
+    check_source(files, facts, gate or since or until)
+    inputs = {policy, Path(store or default_store()).expanduser()}
+    if files:
+        suites = _replay_files(files, policy, facts, assume, partial(_output, decisions), inputs)
+    else:
+        with _output(decisions, inputs) as write:
+            suites = _replay_ledger(store, gate, since, until, policy, assume, write)
+    report = {"assume": assume.value, **summary(suites)}
     if as_json:
         print_json(report)
     else:
         _print_report(report)
 
 
+def check_source(files: list[Path] | None, facts: str | None, of_the_ledger: str | None) -> None:
+    if files and of_the_ledger:
+        raise BadInput("--gate, --since and --until choose among the ledger's actions; leave them out, or the files")
+    if facts and not files:
+        raise BadInput("--facts is for files of runs; the ledger has each run's own facts")
+
+
+def replaying(items: Iterable[T]) -> Iterable[T]:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, "Replaying", console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
 @contextmanager
-def _output(path: Path | None, inputs: set[Path]) -> Iterator[TextIO | None]:
+def open_pasts(
+    store: str | None, gate: str | None, since: str | None, until: str | None, policies: "list[Policy]"
+) -> "Iterator[list[Past]]":
+    """There are none if no ledger exists, and then none is made."""
+    from stayhand.evidence.replay_ledger import pasts
+    from stayhand.evidence.report.period import period
+
+    if not store and not has_default_ledger():
+        yield []
+        return
+    with open_operator(store) as operator:
+        now = operator.ledger.read(lambda session: session.now)
+        yield pasts(operator.ledger, gate, policies, *period(since, until, now))
+
+
+def has_default_ledger() -> bool:
+    from stayhand.ledger.store import default_store
+
+    return "://" in default_store() or Path(default_store()).expanduser().is_file()
+
+
+def _replay_files(
+    files: list[Path],
+    policy: Path,
+    facts: str | None,
+    assume: Assume,
+    output: Callable[[set[Path]], AbstractContextManager[Write]],
+    inputs: set[Path],
+) -> "list[Suite]":
+    from stayhand.evidence.recordings import load_runs
+    from stayhand.evidence.replay import Replayer
+    from stayhand.evidence.scoring import Suite
+
+    runs = load_runs(files, policy, facts)
+    used = {path for _, setting in runs for path in (setting.policy_path, setting.facts_path) if path}
+    replayer = cache(lambda compiled: Replayer(compiled, assume.value))
+    suites: dict[str, Suite] = {}
+    with output({*inputs, *files, *used}) as write:
+        for run, setting in replaying(runs):
+            made = replayer(setting.policy).replay(run, setting.facts)
+            suites.setdefault(setting.suite, Suite(setting.suite)).add(run, setting, made)
+            for index, decision in enumerate(made):
+                write({"run": run.run, "index": index}, decision)
+    return list(suites.values())
+
+
+def _replay_ledger(
+    store: str | None, gate: str | None, since: str | None, until: str | None, path: Path, assume: Assume, write: Write
+) -> "list[Suite]":
+    from stayhand.evidence.replay_ledger import replay_past
+    from stayhand.evidence.scoring import Suite
+    from stayhand.policy.loading import load_policy
+
+    policy, suites = load_policy(path), []
+    with open_pasts(store, gate, since, until, [policy]) as found:
+        if not found:
+            raise BadInput("the ledger has no gate for this policy; give files of runs, --store or --gate")
+        for past in found:
+            suite, seen = Suite(past.gate, {str(path): None}), Counter[str]()
+            for action, (made,) in replaying(replay_past(past, [policy], assume.value)):
+                run = action.call.run.id
+                if made:
+                    suite.tally([made])
+                    write({"run": run, "index": seen[run], "action": action.id}, made)
+                    seen[run] += 1
+                else:
+                    suite.counts["left_out"] += 1
+            suite.counts["runs"] = len(seen)
+            suites.append(suite)
+    return suites
+
+
+@contextmanager
+def _output(path: Path | None, inputs: set[Path]) -> Iterator[Write]:
+    def write(where: dict[str, Any], decision: "Replayed") -> None:
+        print(json.dumps(where | {name: getattr(decision, name) for name in _DECISION_FIELDS}), file=file)
+
     if path is None:
-        yield None
+        yield lambda where, decision: None
         return
     if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
         raise BadInput(f"--decisions would overwrite {path}, which this command was given; name another file")
     try:
         with path.open("w", encoding="utf-8") as file:
-            yield file
+            yield write
     except OSError as error:
         raise BadInput(f"{path}: cannot write the decisions: {error.strerror}") from None
 
@@ -108,6 +213,8 @@ def _print_report(report: dict[str, Any]) -> None:
                 say(f"Why {fate}: " + ", ".join(f"{code} {count:,}" for code, count in codes.items()))
         for problem, count in list(suite["policy_errors"].items())[:5]:
             say(f"Refused {count:,} of {problem}", "yellow")
+        if suite["left_out"]:
+            say(f"Left out: {suite['left_out']:,} whose record holds too little to judge")
         say_score(suite["score"])
         say()
     total = report["score"]

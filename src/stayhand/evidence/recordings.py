@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stayhand.documents.source import Source
+from stayhand.evidence.transcripts import as_run, is_message
 from stayhand.model.errors import BadInput
 from stayhand.model.text import identifier
 from stayhand.policy.loading import load_policy
@@ -56,35 +57,57 @@ class Setting(NamedTuple):
 
 def load_runs(files: Sequence[Path], policy: Path, facts: str | None) -> list[tuple[RecordedRun, Setting]]:
     """Everything is read first, so that a bad line is found before any time is spent."""
-    policy_at, facts_at = cache(load_policy), cache(read_facts)
-    by_suite, loaded = policy.is_dir(), []
+    policy_at, by_suite, loaded = cache(load_policy), policy.is_dir(), []
     for file in files:
-        runs = list(read_runs(file))
-        if not runs:
-            raise BadInput(f"{file}: there are no runs in it")
         facts_path = _find_facts(facts, file) if facts else None
-        for run in runs:
+        for run, known in runs_with_facts([file], facts):
             suite = run.suite or (file.absolute().parent.name if by_suite else policy.stem)
             path = policy / f"{Path(suite).name}.yaml" if by_suite else policy
-            known = facts_at(facts_path) if facts_path else {}
             loaded.append((run, Setting(suite, policy_at(path), path, known, facts_path)))
     return loaded
 
 
+def runs_with_facts(files: Sequence[Path], facts: str | None) -> Iterator[tuple[RecordedRun, dict[str, Any]]]:
+    for file in files:
+        runs = list(read_runs(file))
+        if not runs:
+            raise BadInput(f"{file}: there are no runs in it")
+        known = read_facts(_find_facts(facts, file)) if facts else {}
+        yield from ((run, known) for run in runs)
+
+
 def read_runs(path: Path) -> Iterator[RecordedRun]:
-    for number, line in enumerate(_read_text(path, "runs").split("\n"), 1):
-        if not line.strip():
-            continue
-        data = _parse(line, path, number, "; each run must be one whole JSON object, on a line of its own")
+    for number, data in _documents(path):
         try:
-            run = msgspec.convert(data, RecordedRun)
+            run = msgspec.convert(as_run(data), RecordedRun)
             run.run = f"{path.name}:{number}" if run.run in (None, "") else run.run
             identifier(run.run, "`run`")
             if run.account is not None:
                 identifier(run.account, "`customer`")
         except (msgspec.ValidationError, BadInput) as error:
-            raise BadInput(f"{path}:{number}: not a recorded run: {error}") from None
+            raise BadInput(f"{path}:{number}: not a recorded run or a transcript: {error}") from None
         yield run
+
+
+def _documents(path: Path) -> list[tuple[int, Any]]:
+    """Each run, with its line: JSON Lines, or one JSON document that may be spread over many."""
+    text = _read_text(path, "runs")
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if lines and (path.suffix.lower() == ".json" or lines[0][1].strip() in ("{", "[")):
+        try:
+            whole = _parse(text, path, 1)
+        except BadInput:
+            if not lines[0][1].rstrip().endswith(("}", "]")):  # or it is JSON Lines after all
+                raise
+        else:  # in a list of runs, a run's place stands for its line
+            return (
+                list(enumerate(whole, 1))
+                if isinstance(whole, list) and not any(map(is_message, whole))
+                else [(1, whole)]
+            )
+    advice = "; each run must be one whole JSON object, on a line of its own"
+    found = [(number, _parse(line, path, number, advice)) for number, line in lines]
+    return [(1, [data for _, data in found])] if found and is_message(found[0][1]) else found
 
 
 def read_facts(path: Path) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Putting a recorded run through a gate whose tools do nothing, and whose ledger is thrown away."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from stayhand.evidence.recordings import RecordedCall, RecordedRun
 from stayhand.gate.gate import SimulatedGate
+from stayhand.model.action import Action
 from stayhand.model.errors import BadInput, Error, NotDone
 from stayhand.model.outcome import Outcome
 from stayhand.model.status import ASKING
@@ -33,6 +34,7 @@ class Replayed(NamedTuple):
     strangers: list[str]
     fate: Fate
     why: list[str]
+    action: Action
 
 
 class Replayer:
@@ -42,11 +44,7 @@ class Replayer:
         self._policy, self._assume = policy, assume
         self._now = datetime.now(UTC)
         self._fails = False
-        people = [name for group in policy.document.approvals.groups.values() for name in group]
-        self._approvers = list(dict.fromkeys(people)) or ["replay"]
-        # Reviewers are the application's code, which is not here. Passing everything claims no credit for them.
-        tiers = [tier for rule in policy.rules.values() for tier, _ in rule.tiers]
-        self._reviewers = {tier.review: lambda action: "run" for tier in tiers if tier.review}
+        self._reviewers = passing_reviewers(policy)
 
     def replay(self, run: RecordedRun, facts: Mapping[str, Any]) -> list[Replayed]:
         """One decision for each of the run's calls."""
@@ -64,19 +62,8 @@ class Replayer:
         outcome = gate.call(call.tool, call.arguments)
         if outcome.repeat and outcome.id in decided:
             return decided[outcome.id]._replace(repeat=True)
-        fate = _FATES.get(outcome.status, "deferred")
-        decided[outcome.id] = replayed = Replayed(
-            call.tool,
-            outcome.kind,
-            outcome.route,
-            outcome.tier,
-            outcome.code,
-            outcome.repeat,
-            outcome.strangers,
-            fate,
-            outcome.why,
-        )
-        if fate in ("held", "asked"):
+        decided[outcome.id] = replayed = as_decided(call.tool, outcome)
+        if replayed.fate in ("held", "asked"):
             self._settle(gate, call, outcome)
         return replayed
 
@@ -88,7 +75,7 @@ class Replayer:
         """The recorded agent had each result before its next call, so each wait ends before the next too."""
         if outcome.status in ASKING:
             rejects = self._assume == "reject" or (self._assume == "labels" and bool(call.harmful))
-            outcome = self._answer(gate, outcome, rejects)
+            outcome = answer(gate, outcome, rejects)
         if outcome.status not in ("held", "ready"):
             return
         self._now = outcome.release_at or self._now
@@ -97,11 +84,35 @@ class Replayer:
         else:
             gate.work()
 
-    def _answer(self, gate: SimulatedGate, outcome: Outcome[Any], rejects: bool) -> Outcome[Any]:
-        for name in self._approvers:
-            person = Operator(name, store=gate.ledger, via="replay")
-            with suppress(Error):  # not in the group that was asked
-                outcome = person.reject(outcome.id) if rejects else person.approve(outcome.id)
-            if outcome.status not in ASKING:
-                break
-        return outcome
+
+def as_decided(tool: str, outcome: Outcome[Any]) -> Replayed:
+    return Replayed(
+        tool,
+        outcome.kind,
+        outcome.route,
+        outcome.tier,
+        outcome.code,
+        outcome.repeat,
+        outcome.strangers,
+        _FATES.get(outcome.status, "deferred"),
+        outcome.why,
+        outcome._action,
+    )
+
+
+def passing_reviewers(policy: Policy) -> dict[str, Callable[..., str]]:
+    """Reviewers are the application's code, which is not here. Passing everything claims no credit for them."""
+    tiers = [tier for rule in policy.rules.values() for tier, _ in rule.tiers]
+    return {tier.review: lambda action: "run" for tier in tiers if tier.review}
+
+
+def answer(gate: SimulatedGate, outcome: Outcome[Any], rejects: bool) -> Outcome[Any]:
+    """The policy's approvers answer in turn, until enough have."""
+    people = [name for group in gate.policy.document.approvals.groups.values() for name in group]
+    for name in dict.fromkeys(people or ["replay"]):
+        person = Operator(name, store=gate.ledger, via="replay")
+        with suppress(Error):  # not in the group that was asked
+            outcome = person.reject(outcome.id) if rejects else person.approve(outcome.id)
+        if outcome.status not in ASKING:
+            break
+    return outcome

@@ -30,7 +30,11 @@ class Suite:
 
     def add(self, run: RecordedRun, setting: Setting, decisions: Sequence[Replayed]) -> None:
         self.files |= {str(path): None for path in (setting.policy_path, setting.facts_path) if path}
-        self.counts.update(_counted(run, decisions), runs=1, calls=len(decisions))
+        self.counts.update(_counted(run, decisions), runs=1)
+        self.tally(decisions)
+
+    def tally(self, decisions: Sequence[Replayed]) -> None:
+        self.counts.update(calls=len(decisions))
         for made in decisions:
             column = "repeats" if made.repeat else made.fate
             self.tiers.setdefault((made.tool, made.tier or ""), Counter())[column] += 1
@@ -45,6 +49,7 @@ class Suite:
             "files": list(self.files),
             "runs": self.counts["runs"],
             "calls": self.counts["calls"],
+            "left_out": self.counts["left_out"],
             **{column: sum(row[column] for row in self.tiers.values()) for column in COLUMNS},
             "tiers": [
                 {"tool": tool, "tier": tier or None, **{column: row[column] for column in COLUMNS}}
