@@ -93,11 +93,11 @@ class _Session:
                 await self._end(call["tool_use_id"], error=NotDone("Claude's own permissions did not allow it"))
         elif event["hook_event_name"] == "PostToolUseFailure":
             await self._end(event["tool_use_id"], error=ToolReportedError(event["error"]))
-        elif (reply := await self._end(event["tool_use_id"], result=event["tool_response"])) and reply.outcome:
-            if reply.outcome._action.call.edited_by:  # the result alone would pass for that of the model's own call
-                return {
-                    "hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": reply.outcome.message}
-                }
+        else:
+            reply = await self._end(event["tool_use_id"], result=event["tool_response"])
+            if reply and reply.outcome and reply.outcome._action.call.edited_by:  # else it passes for the model's own
+                told = {"hookEventName": "PostToolUse", "additionalContext": reply.outcome.message}
+                return {"hookSpecificOutput": told}
         return {}
 
     async def _admit(self, name: str, arguments: dict[str, Any], call_id: str) -> Reply | dict[str, Any]:
