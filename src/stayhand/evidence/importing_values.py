@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -74,6 +75,8 @@ def _spelled(text: str, order: Order | None) -> datetime:
         return f"{year if len(year) == 4 else '20' + year}-{month:02}-{day:02}"
 
     plain = _NAMED_OFFSET.sub("", _NUMERIC_DATE.sub(in_iso_order, _YEAR_FIRST.sub(r"\1-\2-\3", text[:100])))
+    with suppress(ValueError):  # many times quicker, and enough for most exports
+        return datetime.fromisoformat(plain)
     try:
         # What the text leaves out comes from the default, so two defaults agree only on a whole date.
         one, other = (parser.parse(plain, default=filler, tzinfos=_offset_only) for filler in _FILLERS)
