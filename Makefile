@@ -23,8 +23,14 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: .venv/has-package
-	$(BIN)/python benchmarks/allowed_call.py
+# Some parts only: make bench ARGS="allowed mcp". ARGS=--help lists them.
+bench: .venv/has-test .tools/bench/has-rivals
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+.tools/bench/has-rivals: benchmarks/rivals.txt | $(BIN)/python
+	$(BIN)/python -m venv .tools/bench
+	.tools/bench/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "stayhand needs Python 3.11 or later"; exit 1; }

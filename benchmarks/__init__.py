@@ -1,0 +1,1 @@
+"""Run with `make bench`. docs/speed.md gives the method."""

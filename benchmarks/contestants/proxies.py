@@ -1,0 +1,84 @@
+"""One MCP server over stdio, reached by the official client directly or through a proxy."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+from mcp import Client, StdioServerParameters
+
+from benchmarks.contestant import Contestant, effect, expect
+from benchmarks.contestants.desk import actions
+from benchmarks.racing import RIVALS_PYTHON
+
+_POLICY = {
+    "budget": {"per_run": 10**9},
+    "tools": {"read": {"kind": "read"}, "write": {"kind": "final", "route": "run", "repeatable": True}},
+}
+_SERVER = """
+from mcp.server import MCPServer
+
+server = MCPServer("benchmark", log_level="ERROR")
+
+async def answer(key: str, text: str):
+    return key
+
+server.tool("read")(answer)
+server.tool("write")(answer)
+server.run()
+"""
+# With a client that stays connected, which is FastMCP at its quickest.
+_FASTMCP = """
+import asyncio, sys
+from fastmcp import Client
+from fastmcp.client.transports import StdioTransport
+from fastmcp.server import create_proxy
+
+async def main():
+    async with Client(StdioTransport(sys.argv[1], sys.argv[2:])) as server:
+        await create_proxy(server).run_async(show_banner=False, log_level="ERROR")
+
+asyncio.run(main())
+"""
+_RELAY = """
+import json, subprocess, sys, threading
+
+def copy(lines, to):
+    with to:
+        for line in lines:
+            json.loads(line)
+            to.write(line)
+            to.flush()
+
+server = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+threading.Thread(target=copy, args=(server.stdout, sys.stdout.buffer)).start()
+copy(sys.stdin.buffer, server.stdin)
+"""
+_PROXIES = {
+    None: [],
+    "relay": [sys.executable, "-c", _RELAY],
+    "fastmcp": [str(RIVALS_PYTHON), "-c", _FASTMCP],
+    "stayhand": [sys.executable, "-m", "stayhand", "mcp", "--policy", "policy.yaml", "--name", "benchmark", "--"],
+}
+_connections = []
+
+
+async def through(store, proxy=None, tool="read"):
+    Path("policy.yaml").write_text(json.dumps(_POLICY))
+    program, *arguments = [*_PROXIES[proxy], sys.executable, "-c", _SERVER]
+    clients = asyncio.Queue()
+
+    async def stay_connected():
+        async with Client(StdioServerParameters(command=program, args=arguments, env=dict(os.environ))) as client:
+            clients.put_nowait(client)
+            await asyncio.Event().wait()
+
+    _connections.append(asyncio.create_task(stay_connected()))  # a client belongs to the task that opened it
+    client = await asyncio.wait_for(clients.get(), 120)
+
+    async def call(key, text):
+        expect((await client.call_tool(tool, {"key": key, "text": text})).content[0].text, key)
+        effect()
+
+    return Contestant(call_async=call, recorded=actions() if tool == "write" else None)

@@ -1,0 +1,74 @@
+"""The benchmark's own workings, with no rival. Nothing here depends on how long anything takes."""
+
+from contextlib import closing
+
+import pytest
+
+from benchmarks.__main__ import main
+from benchmarks.against_rivals import FLOOR, OURS, UNSYNCED, allowed_targets
+from benchmarks.racing import SMALL, SQLITE, TASKS, THREADS, Entry, Result, Track
+from stayhand.ledger.store import Ledger
+from tests.conftest import need
+
+
+def test_a_race_prints_a_row_for_each_contestant_on_each_store(tmp_path, capsys):
+    need("initdb", "postgresql")
+    main(["allowed", "approval", "read", "--quick", "--no-rivals", "--folder", str(tmp_path)])
+    printed = capsys.readouterr().out
+    assert printed.count(f"| {OURS} | ") - printed.count(f"| what | {OURS} | ") == printed.count(f"| {FLOOR} | ") == 4
+    assert "### Ask, approve, execute, PostgreSQL" in printed
+    assert "| ungated read, SQLite, added | " in printed
+    assert not list(tmp_path.glob("bench-*"))
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        Entry("library:by_name"),
+        Entry("library:files_kit"),
+        Entry("adapters:tool_loop", {"api": "AnthropicTools"}),
+        Entry("proxies:through", {"proxy": "stayhand", "tool": "write"}),
+        Entry("processes:hook", {"tool": "Bash"}),
+        Entry("processes:api", {"name": "approve"}),
+        Entry("workers:hold_lateness"),
+    ],
+    ids=lambda entry: entry.factory,
+)
+def test_a_door_does_its_work(tmp_path, entry):
+    result = Track(tmp_path).race({"door": entry}, rounds=1, seconds=0)["door"][SMALL]
+    assert len(result.samples) == 1
+
+
+def test_a_call_that_is_missing_from_the_store_fails_the_race(tmp_path):
+    with closing(Track(tmp_path).enter(Entry("library:decorated"), SQLITE)) as entrant:
+        entrant.turn(SMALL, 0)
+        entrant.close()
+        with closing(Ledger(entrant.store)) as ledger:
+            ledger.transact(None, lambda session: session.write("UPDATE {actions} SET status = 'running'"))
+        with pytest.raises(RuntimeError, match="made 1 calls, but its store holds 0"):
+            entrant.verify()
+
+
+def test_targets_come_from_the_best_rival_that_syncs():
+    def lanes(seconds, threads, tasks):
+        return {SMALL: Result([[seconds]]), THREADS: Result(rates=[threads]), TASKS: Result(rates=[tasks])}
+
+    results = {
+        OURS: lanes(5, 200, 199),
+        "quick": lanes(8, 50, 60),
+        "busy": lanes(20, 90, 100),
+        UNSYNCED: lanes(1, 900, 900),
+        FLOOR: lanes(1, 900, 900),
+    }
+    assert [(target.bound, target.basis, target.met) for target in allowed_targets(results, SQLITE)] == [
+        (4, "half of quick", False),
+        (8, "quick", True),
+        (200, "twice busy", True),
+        (200, "twice busy", False),
+    ]
+
+
+def test_an_unknown_part_is_refused_with_the_choices(capsys):
+    with pytest.raises(SystemExit):
+        main(["alowed"])
+    assert "no part named alowed; choose from durability, allowed" in capsys.readouterr().err
