@@ -15,7 +15,7 @@ TOOLS = {
         name: {} for name in ("plain", "slow", "ask", "confirm", "grow", "fail", "die", "environment", "spawn", "noisy")
     },
 }
-writing, questions, tasks = threading.Lock(), {}, {}
+writing, questions, tasks, listening = threading.Lock(), {}, {}, {}
 
 
 def send(**message):
@@ -39,7 +39,7 @@ def call(request_id, params):
         result = {"resultType": "input_required", "requestState": "round-1", "inputRequests": {}}
     elif name == "grow":
         TOOLS[arguments["name"]] = {"description": "New."}
-        send(method="notifications/tools/list_changed")
+        send(method="notifications/tools/list_changed", **{"params": listening} if listening else {})
     elif name == "fail":
         return send(id=request_id, **arguments["with"])
     elif name == "die":
@@ -51,6 +51,9 @@ def call(request_id, params):
     elif name == "noisy":
         print("x" * 2_000_000, file=sys.stderr, flush=True)
         print("not a message", flush=True)
+    if "ends" in arguments:  # with no handshake, the server chooses to make a task
+        tasks["t2"] = {"status": "input_required", "inputRequests": {}, "then": arguments["ends"]}
+        result = {"resultType": "task", "taskId": "t2", "status": "working", "pollIntervalMs": 50}
     if "task" in params:
         tasks["t1"] = result
         result = {"task": {"taskId": "t1", "status": "working"}}
@@ -71,6 +74,14 @@ for line in sys.stdin:
         call(request_id, params)
     elif method == "tools/list":
         send(id=request_id, result=page(params.get("cursor")))
+    elif method == "tasks/update":
+        tasks["t2"] = tasks["t2"]["then"]
+        send(id=request_id, result={})
+    elif method == "tasks/get" and params["taskId"] == "t2":
+        send(id=request_id, result={"taskId": "t2", "pollIntervalMs": 50, **tasks["t2"]})
+    elif method == "subscriptions/listen":
+        listening["_meta"] = {"io.modelcontextprotocol/subscriptionId": request_id}
+        send(method="notifications/subscriptions/acknowledged", params=listening)
     elif method == "tasks/get":
         send(id=request_id, result={"taskId": "t1", "status": "completed"})
     elif method == "tasks/result":

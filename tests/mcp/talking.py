@@ -27,7 +27,7 @@ def proxied(server, *options):
 
 def policy_file(folder, tools, **more):
     path = folder / "policy.yaml"
-    path.write_text(json.dumps({"policy": "test", "budget": {"per_run": 100000}, "tools": tools, **more}))
+    path.write_text(json.dumps({"budget": {"per_run": 100000}, "tools": tools, **more}))
     return path
 
 

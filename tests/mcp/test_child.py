@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from stayhand.mcp import wire
-from stayhand.mcp.naming import gate_name
 from tests.mcp.talking import RUNS_ALONE, eventually, fixture_server, outcome, proxied
 
 READS = {"*": {"kind": "read"}}
@@ -61,14 +60,3 @@ def test_a_missing_server_is_named():
     ended = subprocess.run(proxied(["no-such-server"]), capture_output=True, text=True, input="")
     assert (ended.returncode, ended.stdout) == (2, "")
     assert "cannot start the server `no-such-server`" in ended.stderr
-
-
-def test_a_gates_name_follows_what_places_the_servers_data(tmp_path, monkeypatch):
-    files, git = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/docs"], ["mcp-server-git", "-r", "."]
-    names = gate_name(files), gate_name(git)
-    assert [name.partition("-")[0] for name in names] == ["filesystem", "git"]
-    monkeypatch.chdir(tmp_path)
-    assert gate_name(files) == names[0]
-    assert gate_name(git) != names[1]
-    monkeypatch.setenv("MEMORY_FILE_PATH", "/other.json")
-    assert gate_name(files) != names[0]

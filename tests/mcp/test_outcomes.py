@@ -33,6 +33,13 @@ def test_a_waiting_call_is_answered_joined_and_carried_out_once_even_after_a_res
     assert len(received(server_log)) == 1
 
 
+def test_a_call_carried_out_later_has_the_very_arguments_that_were_sent(start, server_log, person):
+    odd = {"n": [1.0, 10**30, 1e-7, -0.0, True, None], "text": "e\u0301\u2028\0", "$": {"$decimal": "1"}, "reason": ""}
+    client = start({"plain": FINAL}).greet()
+    assert person.approve(outcome(client.call("plain", odd))["id"]).wait(60).status == "done"
+    assert json.dumps(received(server_log)[0]["params"]["arguments"], sort_keys=True) == json.dumps(odd, sort_keys=True)
+
+
 def test_a_hold_releases_itself_with_no_handshake(start, server_log):
     client = start({"write": FINAL | {"hold": "1s"}})
     response = client.call("write", _meta=STATELESS)
@@ -61,8 +68,29 @@ def test_a_servers_error_arrives_unchanged_and_is_a_failure_only_if_it_proves_so
     client = start({"fail": RUNS_ALONE}).greet()
     for number, (answer, status) in enumerate(cases):
         response = client.call("fail", {"with": answer}, _meta={"stayhand/run": f"case-{number}"})
+        if "result" in answer and status == "unknown":
+            told = json.loads(response["result"]["content"].pop()["text"])
+            assert told["status"] == response["result"].pop("_meta")["stayhand/outcome"]["status"] == "unknown"
+            assert "fails_cleanly" in told["advice"]
         assert response == {"jsonrpc": "2.0", "id": response["id"], **answer}
         assert [card.status for card in person.actions(run=f"case-{number}")] == [status]
+
+
+@pytest.mark.parametrize(
+    ("declared", "statuses"),
+    [(True, ["failed", "failed", "unknown"]), (["*no such*"], ["failed", "unknown", "failed"])],
+)
+def test_the_policy_says_which_errors_are_clean(start, server_log, person, declared, statuses):
+    client = start({"fail": {"kind": "final", "route": "run", "fails_cleanly": declared}}).greet()
+    errors = [{"result": {"isError": True, "content": [{"type": "text", "text": t}]}} for t in ("no such file", "late")]
+    errors.append({"error": {"code": -32603, "message": "no such row"}})
+    for run, answer, status in zip("abc", errors, statuses, strict=True):
+        before = len(received(server_log))
+        for _ in range(2):
+            client.call("fail", {"with": answer}, _meta={"stayhand/run": run})
+        tries = 2 if status == "failed" else 1
+        assert [card.status for card in person.actions(run=run)] == [status] * tries
+        assert len(received(server_log)) - before == tries
 
 
 def test_input_required_rounds_are_one_action(start, server_log, person):

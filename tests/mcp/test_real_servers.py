@@ -104,13 +104,15 @@ def test_allowed_calls_match_a_direct_connection(client, server, tmp_path, perso
     assert {tool["name"] for tool in seen["tools"][-5:]} == OWN_TOOLS
     del seen["tools"][-5:]
     added = [result.get("_meta", {}).pop("stayhand/outcome", None) for result in seen["results"]]
-    for result in seen["results"]:
+    for result, told in zip(seen["results"], added, strict=True):
+        if told and told["status"] == "unknown":
+            assert json.loads(result["content"].pop()["text"])["id"] == told["id"]
         if result.get("_meta") == {}:
             del result["_meta"]
     assert seen == direct
     done = {card.id for card in person.actions(status="done")}
     assert done
-    assert {told["id"] for told in added if told} == done
+    assert {told["id"] for told in added if told and told["status"] == "done"} == done
 
 
 def test_a_waiting_call_is_valid_under_the_output_schema_for_both_clients(tmp_path):

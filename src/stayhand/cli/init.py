@@ -104,6 +104,7 @@ def init(
 
 def _from_mcp(command: list[str], as_json: bool) -> None:
     from stayhand.mcp import starter
+    from stayhand.mcp.declared_origin import HIDDEN
     from stayhand.mcp.upstream import open_upstream
 
     if not command:
@@ -122,6 +123,9 @@ def _from_mcp(command: list[str], as_json: bool) -> None:
     print(f"Wrote {path}, with {len(tools)} tools. {fits}")
     if relative := [word for word in command if not os.path.isabs(word) and os.path.exists(word)]:
         print(visible(f"A client may start the server in another folder, so give the full path of {listed(relative)}."))
+    if "://" in os.environ.get("STAYHAND_STORE", ""):
+        print(f"Put your ledger's URL, which may hold a password, in place of {HIDDEN}.")
+    print("Give any keys that the server needs under `env`.")
     print("Paste this into your MCP client's configuration:\n")
     return print_json(client)
 

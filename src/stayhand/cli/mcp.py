@@ -2,12 +2,14 @@
 
 import logging
 import os
+import re
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from stayhand.cli.common import AsOption, StoreOption, checked_name, login, on_same_store
-from stayhand.model.errors import BadInput
+from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.run import DEFAULT_TENANT
 
 _HTTP = "Over HTTP"
@@ -51,11 +53,12 @@ def mcp(
     store: StoreOption = None,
 ) -> None:
     """Guard an MCP server: previews, limits, approvals, a stop switch and undo."""
-    from stayhand.mcp import log, stdio
+    from stayhand.mcp import log, naming, stdio
     from stayhand.mcp.callers import Caller, read_tokens
     from stayhand.mcp.declared import Guards
     from stayhand.mcp.guarded import GuardedServer
     from stayhand.mcp.session import Proxy
+    from stayhand.mcp.upstream import is_url
 
     caller = Caller(tenant=tenant, account=account, surface=surface, elicit=elicit, run=run)
     if port is None and (tokens or no_auth or allow_host):
@@ -65,17 +68,26 @@ def mcp(
     if tokens and caller != Caller():
         raise BadInput("with --tokens, the file says whom each caller acts for; leave out the options that do")
     callers = read_tokens(tokens) if tokens else caller
-    guards = Guards(kit or [], policy, command)
+    headers = dict(map(_header, header or []))
+    if headers and not is_url(command):
+        raise BadInput("--header goes with a server at a URL")
+    guards = Guards(kit or [], policy, command, headers)
+    name = name or naming.gate_name(command, headers)
     server = GuardedServer(
         command, guards, name=name, store=store, settings=settings, trust_annotations=trust_annotations
     )
     ledger = server.gate.ledger
     where = None if ledger.is_default and "STAYHAND_STORE" not in os.environ else ledger.driver.name
-    headers = dict(map(_header, header or []))
     proxy = Proxy(
         server, command, headers, person or login(), lambda id: on_same_store(f"stayhand approve {id}", where)
     )
     logging.getLogger("stayhand").addHandler(log.Handler())
+    with suppress(LedgerUnavailable):  # each call is then refused, and says why
+        for other in naming.left_waiting(server.gate):
+            log.say(
+                f"{other} has actions waiting, made with this command but another folder, environment or header. "
+                f"Only if that is the same server and account, carry them out with --name {other}"
+            )
     try:
         if port is None:
             raise typer.Exit(stdio.serve(proxy, caller))
@@ -87,6 +99,8 @@ def mcp(
 
 
 def _header(text: str) -> tuple[str, str]:
+    if unset := [name for name in re.findall(r"\$\{?([A-Z][A-Z_0-9]+)\b", text) if name not in os.environ]:
+        raise BadInput(f"a --header uses ${unset[0]}, which is not set")
     name, colon, value = os.path.expandvars(text).partition(":")
     if not (colon and name.strip() and (name + value).isascii() and (name + value).isprintable()):
         raise BadInput("give each --header as 'Name: value', in plain ASCII")

@@ -12,6 +12,10 @@ from stayhand.model.values import encode
 
 OUTCOME = "stayhand/outcome"
 _NOT_CARRIED_OUT = -32000
+_IF_CLEAN = (
+    "Not for you to do. Tell your user that a person settles it with `stayhand resolve {id}`, and that if such an "
+    "error never changes anything, `fails_cleanly` under {tool} in the policy makes it an ordinary failure."
+)
 _ONE_ID = {
     "type": "object",
     "properties": {"action_id": {"type": "string", "description": "The action's id, which begins with act_."}},
@@ -35,7 +39,7 @@ def own_tools(gate: Gate) -> list[Json]:
 def to_call(exchange: Exchange, outcome: Outcome[Any], approve_with: str | None) -> Json:
     response = exchange.response
     if response is not None and not isinstance(response, wire.Unanswered):
-        if not outcome.id or outcome.status != "done" or "result" not in response:
+        if not outcome.id or outcome.status not in ("done", "unknown") or "result" not in response:
             return response
         return {**response, "result": _with_outcome(response["result"], outcome)}
     if outcome.status == "done" and "content" in part(outcome.result) and "task" not in exchange.params:
@@ -64,8 +68,10 @@ def _told(exchange: Exchange, outcome: Outcome[Any], told: Json, is_error: bool)
 def _with_outcome(result: Json, outcome: Outcome[Any]) -> Json:
     told = outcome.to_dict()
     told.pop("result", None)
+    if outcome.status == "unknown":
+        told["advice"] = _IF_CLEAN.format(id=outcome.id, tool=outcome.tool)
     added = {"_meta": {**part(result, "_meta"), OUTCOME: {**told, "run": outcome.run_id}}}
-    if outcome.undo or outcome.repeat:
+    if outcome.undo or outcome.repeat or outcome.status == "unknown":
         return {**result, **added, "content": [*(result.get("content") or ()), _text(told)]}
     return {**result, **added}
 

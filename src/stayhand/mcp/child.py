@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
@@ -21,8 +21,14 @@ _WATCHDOG = 'read -r _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0
 
 
 class Child:
-    def __init__(self, command: Sequence[str], deliver: wire.Deliver, ended: Callable[[str], None]) -> None:
-        environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("STAYHAND_")}
+    def __init__(
+        self, command: Sequence[str], deliver: wire.Deliver, ended: Callable[[str], None], withheld: Collection[str]
+    ) -> None:
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.upper().startswith("STAYHAND_") and name not in withheld
+        }
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(

@@ -29,14 +29,24 @@ _ROUTING = ("tiers", "route", "hold")
 
 
 class Guards:
-    def __init__(self, kit_names: Iterable[str], policy_path: Given | None, command: Sequence[str]) -> None:
+    def __init__(
+        self,
+        kit_names: Iterable[str],
+        policy_path: Given | None,
+        command: Sequence[str],
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         self._kits = {name: kit_named(name) for name in kit_names}
-        self._command = list(command)
+        self._command, self._headers = list(command), headers
         self._changed: set[str] = set()
         source = read_policy(policy_path)
         self._protect = [os.fspath(Path(source.path).absolute())] if source.path else []
         for kit in self._kits.values():
             source.data = _under(source.data, kit.rules)
+        if self._kits and isinstance(version := source.data.get("policy"), str):
+            # A version's name means one content, and another kit or an upgraded one changes that.
+            rules = encode_sorted([kit.rules for kit in self._kits.values()])
+            source.data = source.data | {"policy": f"{version}+{digest_of(rules)[:8]}"}
         self.policy = compile_policy(source)
         self._started: dict[tuple[str, int, int], Kit] = {}
 
@@ -59,7 +69,7 @@ class Guards:
             hooks, undone_by = self._kit(kit_name, gate, upstream).hooks(name) if kit_name else {}, kit_name
         if "undo" in hooks:
             variables = [variable for kit in self._kits.values() for variable in kit.variables]
-            origin = origin_of(self._command, variables, list(self._kits), undone_by)
+            origin = origin_of(self._command, self._headers, variables, list(self._kits), undone_by)
             hooks["preview"] = _preview(hooks["preview"], origin)
         elif "preview" in hooks:
             hooks["preview"] = _preview(hooks["preview"], None)

@@ -3,11 +3,12 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
 
+from stayhand.mcp import naming
 from stayhand.model.text import storable
 
 ORIGIN = "stayhand.mcp"
@@ -23,12 +24,22 @@ class Origin(Struct, frozen=True):
     undone_by: str | None  # a kit, or else the policy's own `undo`
     command: str  # to show to a person, and never to run
     folder: str
-    variables: dict[str, str]
+    variables: dict[str, str]  # a kit's, which are no secret
+    settings: list[str]  # the names of all that the server was given
+    digest: str  # of their values
 
 
-def origin_of(command: Sequence[str], variables: Iterable[str], kits: list[str], undone_by: str | None) -> Origin:
+def origin_of(
+    command: Sequence[str],
+    headers: Mapping[str, str] | None,
+    variables: Iterable[str],
+    kits: list[str],
+    undone_by: str | None,
+) -> Origin:
     found = {name: storable(os.environ[name]) for name in variables if name in os.environ}
-    return Origin(kits, undone_by, shown_command(command), storable(os.getcwd()), found)
+    given = naming.settings(command, headers)
+    names, digest = sorted(map(storable, given)), naming.digest(command, given)
+    return Origin(kits, undone_by, shown_command(command), storable(os.getcwd()), found, names, digest)
 
 
 def shown_command(command: Sequence[str]) -> str:

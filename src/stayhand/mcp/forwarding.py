@@ -122,7 +122,8 @@ def _ending(connection: Connection, response: Json, meta: Json) -> Json:
         result = _task_result(connection, task, meta)
     if result.get("isError"):
         text = wire.text_of(result)
-        raise (NotDone if text.startswith(_NEVER_ENTERED) else ToolError)(f"the server said: {shorten(text, 500)}")
+        told = f"the server said: {shorten(text, 500)}"
+        raise NotDone(told) if text.startswith(_NEVER_ENTERED) else ToolError(told, text)
     return result
 
 
@@ -140,7 +141,8 @@ def _task_result(connection: Connection, task: Json, meta: Json) -> Json:
         while (task := connection.request("tasks/get", asking)).get("status") in ("working", "input_required"):
             time.sleep(min(max(task.get("pollIntervalMs") or task.get("pollInterval") or 500, 50), 5000) / 1000)
         if task.get("status") != "completed":
-            raise Lost(f"its task ended as {task.get('status')}: {task.get('statusMessage', 'no reason given')}")
+            why = task.get("statusMessage") or part(task, "error").get("message") or "no reason given"
+            raise Lost(f"its task ended as {task.get('status')}: {why}")
         return part(task, "result") if connection.revision else connection.request("tasks/result", asking)
     except NotDone as error:  # it was the question that went unsent, not the call
         raise Lost(f"its task could not be followed: {error}") from None

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -14,10 +15,10 @@ from stayhand.gate.gate import Gate
 from stayhand.mcp import log
 from stayhand.mcp.forwarding import Exchange, forward, forward_later
 from stayhand.mcp.naming import gate_name
-from stayhand.mcp.upstream import Connection, ToolError
+from stayhand.mcp.upstream import Connection, ServerError, ToolError
 from stayhand.mcp.wire import Json, part
 from stayhand.model.effect import Effect
-from stayhand.model.errors import BadInput, LedgerUnavailable
+from stayhand.model.errors import BadInput, LedgerUnavailable, NotDone
 
 if TYPE_CHECKING:
     from stayhand.mcp.declared import Guards
@@ -115,6 +116,14 @@ class GuardedServer:
             options["preview"] = _doubting(options.get("preview"))
 
         def tool(**arguments: Any) -> Any:
+            try:
+                return send(arguments)
+            except (ToolError, ServerError) as error:
+                if _is_clean(error, gate.policy.rule(name).given.fails_cleanly):
+                    raise NotDone(str(error)) from None
+                raise
+
+        def send(arguments: Json) -> Any:
             exchange = serving.get() or self._listener_for(current().id)
             if exchange is None or exchange.params["name"] != name:
                 result = forward_later(self._connection(), definition, arguments)
@@ -147,6 +156,13 @@ def _with_after(result: Json, after: Callable[[Json], Any], name: str) -> Json:
     except Exception as error:  # the call itself succeeded, and must be recorded so
         log.say(f"{name} is done, but what its undo needs could not be read: {error}")
     return result
+
+
+def _is_clean(error: ToolError | ServerError, declared: bool | list[str]) -> bool:
+    if isinstance(declared, bool):
+        # A protocol error may come from a gateway that gave up waiting, so only a pattern can vouch for one.
+        return declared and isinstance(error, ToolError)
+    return any(fnmatchcase(error.said, pattern) for pattern in declared)
 
 
 def _doubting(preview: Callable[..., Effect] | None) -> Callable[..., Effect]:

@@ -1,30 +1,67 @@
-"""A gate's name for a server, where none is given."""
+"""Telling one server from another, since proxies that share a gate's name carry out each other's actions."""
 
+import fnmatch
+import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from stayhand.gate.gate import Gate
+from stayhand.ledger import actions
 from stayhand.mcp.upstream import is_url
 from stayhand.model.action import short_hash
+from stayhand.model.status import WAITING
 
-_PLACES = ("_FILE_PATH", "_DB_PATH", "_URL", "_URI", "_HOST")
+# What a shell, terminal, desktop, launcher or client sets afresh each time. Any other variable may choose an account.
+_INCIDENTAL = """
+    STAYHAND_* _ __CF* PATH MANPATH INFOPATH PWD OLDPWD SHELL SHLVL PS[1-4] LANG LANGUAGE LC_* TMP TEMP TMPDIR
+    TERM TERM_* TERMINFO* COLOR*TERM COLORFGBG LS_COLORS LINES COLUMNS TTY GPG_TTY GPG_AGENT_INFO TMUX TMUX_PANE STY
+    WINDOW WINDOWID ITERM_* KITTY_* WEZTERM_* ALACRITTY_* GHOSTTY_* KONSOLE_* GNOME_TERMINAL_* VTE_VERSION ZELLIJ*
+    WT_SESSION WT_PROFILE_ID WSL_INTEROP STARSHIP_* ATUIN_SESSION ATUIN_HISTORY_ID DIRENV_* FNM_MULTISHELL_PATH __MISE_*
+    SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION SSH_TTY DISPLAY WAYLAND_DISPLAY XAUTHORITY SESSION_MANAGER
+    XDG_SESSION_* XDG_VTNR XDG_ACTIVATION_TOKEN DBUS_* DESKTOP_STARTUP_ID GIO_LAUNCHED_* SWAYSOCK I3SOCK
+    HYPRLAND_INSTANCE_SIGNATURE XPC_* SECURITYSESSIONID LAUNCHINSTANCEID SESSIONNAME EFC_* CHROME_CRASHPAD_PIPE_NAME
+    HOSTNAME INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID MEMORY_PRESSURE_* TRACEPARENT TRACESTATE
+    VIRTUAL_ENV_PROMPT VSCODE_* ELECTRON_* GIT_ASKPASS CURSOR_TRACE_ID
+    CLAUDECODE CLAUDE_CODE_* CLAUDE_PROJECT_DIR CLAUDE_PID CLAUDE_EFFORT AI_AGENT
+"""
+_is_incidental = re.compile("|".join(map(fnmatch.translate, _INCIDENTAL.split())), re.IGNORECASE).match
 
 
-def gate_name(command: Sequence[str]) -> str:
-    """Proxies that share a name carry out each other's actions, so it covers what says where a server's data is."""
+def gate_name(command: Sequence[str], headers: Mapping[str, str] | None = None) -> str:
+    """The command's name, then the setting's: a test key and a live key are two servers."""
     if is_url(command):
-        return f"{urlsplit(command[0]).hostname}-{short_hash(*command)[:6]}"
-    relative = any(map(_may_be_relative, command))
-    places = sorted(f"{n}={v}" for n, v in os.environ.items() if n.endswith(_PLACES) and not n.startswith("STAYHAND_"))
-    known = re.findall(r"(?:mcp-server|server|mcp)[-_]([a-z0-9]+)", " ".join(w for w in command if "=" not in w))
-    label = known[0] if known else re.sub(r"\W+", "-", Path(command[0]).stem)
-    return f"{label}-{short_hash(*command, os.getcwd() if relative else '', *places)[:6]}"
+        label, folder = urlsplit(command[0]).hostname, ""
+    else:
+        known = re.findall(r"(?:mcp-server|server|mcp)[-_]([a-z0-9]+)", " ".join(w for w in command if "=" not in w))
+        label = known[0] if known else re.sub(r"\W+", "-", Path(command[0]).stem)
+        folder = os.getcwd()  # a relative path, a project's script and a .env file are all found from here
+    return f"{label}-{short_hash(*command)[:6]}-{short_hash(folder, digest(command, settings(command, headers)))[:8]}"
 
 
-def _may_be_relative(word: str) -> bool:
-    value = word.rpartition("=")[2]
-    if os.path.isabs(value) or value.startswith(("-", "@", "~")):
-        return False
-    return "." in value or os.sep in value or os.path.exists(value)
+def settings(command: Sequence[str], headers: Mapping[str, str] | None = None) -> dict[str, str]:
+    """What a server is given besides its command: headers at a URL, and otherwise variables."""
+    if is_url(command):
+        return dict(headers or {})
+    return {name: value for name, value in os.environ.items() if not _is_incidental(name)}
+
+
+def digest(command: Sequence[str], given: Mapping[str, str]) -> str:
+    """Salted and slow, since it covers passwords and goes into the ledger."""
+    return _stretched(ascii(sorted(given.items())), ascii(list(command)))
+
+
+@lru_cache
+def _stretched(text: str, salt: str) -> str:
+    return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=8).hex()
+
+
+def left_waiting(gate: Gate) -> set[str]:
+    """The other gates of the same command that have work which this one will not carry out."""
+    found = gate.ledger.read(lambda session: actions.find(session, statuses=[*WAITING, "undoing"], limit=1000))
+    same_command = re.fullmatch(r"(.+-[0-9a-f]{6}-)[0-9a-f]{8}", gate.name)
+    names = {action.call.gate for action in found} - {gate.name}
+    return {name for name in names if same_command and name.startswith(same_command[1])}

@@ -17,6 +17,7 @@ from stayhand.gate.reversing import carry_out_undo
 from stayhand.kits.files.changes import FileChanges, roots_to_undo_alone, shelf
 from stayhand.ledger import actions, registry
 from stayhand.ledger.store import Ledger
+from stayhand.mcp import naming
 from stayhand.mcp.declared import Guards
 from stayhand.mcp.declared_origin import HIDDEN, ORIGIN, Origin, shown_command
 from stayhand.mcp.kits import kit_named
@@ -67,6 +68,7 @@ def carry_out_undos(store: str | None, action_ids: Sequence[str], command: Seque
         gate, server = stack.enter_context(_Undoer(found[action_ids[0]].call.gate, store=store, worker=False)), None
         stack.enter_context(gate.renewing_leases())
         guards: dict[str | None, Guards] = {}
+        started_for = ""
         for action in (found[name] for name in action_ids if found[name].status == "undoing"):
             restore = unpack(action.restore)
             if (roots := roots_to_undo_alone(restore)) and shelf(gate).is_dir():
@@ -78,8 +80,10 @@ def carry_out_undos(store: str | None, action_ids: Sequence[str], command: Seque
             if origin.undone_by is None or not kit_named(origin.undone_by).undoes_alone:
                 if not command:
                     return origin
-                _must_be_the_same(origin, command)
-                server = server or stack.enter_context(open_upstream(command))
+                _must_be_the_same(origin, command, action.call.gate)
+                if server is None or started_for != origin.digest:
+                    extra = naming.settings(command).keys() - origin.settings  # this shell's, not the client's
+                    server, started_for = stack.enter_context(open_upstream(command, withheld=extra)), origin.digest
             if (key := action.decision.policy_hash) not in guards:
                 guards[key] = Guards(origin.kits, _policy_of(ledger, action), command)
             upstream: Upstream = server or _no_server
@@ -104,15 +108,25 @@ def _policy_of(ledger: Ledger, action: Action) -> Json | None:
     return msgspec.json.decode(content) if content else None
 
 
-def _must_be_the_same(origin: Origin, command: Sequence[str]) -> None:
+def _must_be_the_same(origin: Origin, command: Sequence[str], gate: str) -> None:
     """On another server's data, an undo would do harm and report success."""
     if shown_command(command) != origin.command:
         raise BadInput(f"the action was made on another server; after --, give: {origin.command}")
+    through_proxy = f"start `stayhand mcp` for the same server with --name {gate}, and it carries out the undo"
     if is_url(command):
+        if origin.settings:
+            raise BadInput(f"the server needs its --header, so {through_proxy}")
         return
     for name in (name for kit in origin.kits for name in kit_named(kit).variables):
         if os.environ.get(name) != origin.variables.get(name):
             raise BadInput(f"the action was made with {name} set to {origin.variables.get(name, 'nothing')}")
+    here = {name: os.environ[name] for name in origin.settings if name in os.environ}
+    if naming.digest(command, here) != origin.digest:
+        unset = [name for name in origin.settings if name not in here]
+        how = (
+            f"not set here: {', '.join(unset)}" if unset else f"the command or one of these differs: {', '.join(here)}"
+        )
+        raise BadInput(f"the server had another environment ({how}); give it the same, or {through_proxy}")
     with suppress(FileNotFoundError):
         if not os.path.samefile(origin.folder, "."):
             raise BadInput(f"the server ran in {origin.folder}; run this there")

@@ -1,11 +1,13 @@
 """A first policy for an MCP server, from its real list of tools, and the client configuration that uses it."""
 
+import os
 import re
 import string
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from stayhand.mcp.declared import pin
+from stayhand.mcp.declared_origin import HIDDEN
 from stayhand.mcp.kits import NAMES, kit_named
 from stayhand.mcp.wire import Json, part
 from stayhand.model.text import shorten, visible
@@ -19,9 +21,13 @@ _HEAD = """\
 #   kind: undoable   runs at once, if the tool has an `undo`
 #   kind: final      asks a person; add `route: run`, `hold: 90s` or `route: refuse` to change that
 #
+# After a write's error, nobody knows what it changed, so a person must say. If a tool's errors change nothing,
+# give it `fails_cleanly: true`, or list the harmless ones: `fails_cleanly: ["*not found*"]`.
+#
 # A tool that is not listed asks. So does one whose definition no longer matches `pinned`.
 # Lines that start with `# >` are the server's own words, which nobody has checked.
-policy: mcp@1   # recorded on every action; change it when the rules change
+#
+# policy: mcp@1   # name it once it settles; each change then needs a new name
 """
 _EXAMPLE = """
 # To make a tool reversible, name a read that finds the earlier state, and the call that puts it back:
@@ -49,8 +55,13 @@ def starter_policy(definitions: Sequence[Json], kit: str | None) -> str:
 
 
 def client_configuration(program: Sequence[str], policy: str, kit: str | None, command: Sequence[str]) -> Json:
+    """A client does not pass on the shell's variables, so those that place the ledger and a kit's data are named."""
     arguments = [*program[1:], "mcp", "--policy", policy, *(["--kit", kit] if kit else []), "--", *command]
-    return {"mcpServers": {kit or "guarded": {"command": program[0], "args": arguments}}}
+    variables = {name: os.environ[name] for name in (kit_named(kit).variables if kit else ()) if name in os.environ}
+    if store := os.environ.get("STAYHAND_STORE"):
+        variables["STAYHAND_STORE"] = HIDDEN if "://" in store else os.path.abspath(os.path.expanduser(store))
+    entry = {"command": program[0], "args": arguments} | ({"env": variables} if variables else {})
+    return {"mcpServers": {kit or "guarded": entry}}
 
 
 def _entry(definition: Json, of_kit: Json | None) -> Iterator[str]:

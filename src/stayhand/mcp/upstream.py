@@ -3,7 +3,7 @@
 import itertools
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from queue import Empty, SimpleQueue
@@ -31,11 +31,15 @@ class ServerError(Error):
 
     def __init__(self, error: Json) -> None:
         super().__init__(f"the server answered: {error.get('message')}")
-        self.error = error
+        self.error, self.said = error, str(error.get("message"))
 
 
 class ToolError(Error):
     """A tool's result had `isError`. That alone does not prove that it changed nothing."""
+
+    def __init__(self, message: str, said: str = "") -> None:
+        super().__init__(message)
+        self.said = said or message
 
 
 class Lost(Error):
@@ -51,6 +55,7 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         relay: Deliver | None = None,
         ended: Callable[[], None] = lambda: None,
+        withheld: Collection[str] = (),
     ) -> None:
         self.revision: str | None = None
         """Set if the server is spoken to without a handshake, so that each request must name it."""
@@ -68,7 +73,7 @@ class Connection:
 
             self._link = Remote(command[0], headers or {}, self.definitions, self._receive, self._end)
         else:
-            self._link = Child(command, self._receive, self._end)
+            self._link = Child(command, self._receive, self._end, withheld)
 
     def new_id(self) -> str:
         """One that no client's or server's can collide with."""
@@ -171,9 +176,11 @@ class Connection:
 
 
 @contextmanager
-def open_upstream(command: Sequence[str], headers: Mapping[str, str] | None = None) -> Iterator[Connection]:
-    """Start a server, or reach one by its URL, with no client in front."""
-    with closing(Connection(command, headers)) as connection:
+def open_upstream(
+    command: Sequence[str], headers: Mapping[str, str] | None = None, withheld: Collection[str] = ()
+) -> Iterator[Connection]:
+    """Start a server, or reach one by its URL, with no client in front. `withheld` names variables."""
+    with closing(Connection(command, headers, withheld=withheld)) as connection:
         connection.introduce()
         yield connection
 
