@@ -13,7 +13,7 @@ from stayhand.documents.source import Given
 from stayhand.gate import manual, purging
 from stayhand.gate.agent_tools import agent_tools
 from stayhand.gate.core import Core
-from stayhand.gate.drivers import drive
+from stayhand.gate.drivers import drive, drive_async
 from stayhand.gate.duties import confirm_by_phrase
 from stayhand.gate.entry import GuardsRead, GuardsWrite, RunBlock, call_async, call_by_name, guard
 from stayhand.gate.lifecycle import Lifecycle
@@ -218,8 +218,7 @@ class Gate:
     async def record_manual_async(
         self, tool: str, arguments: Mapping[str, Any], **details: Unpack[manual.Details]
     ) -> str:
-        core = self._core
-        return await call_async(core, core.tools.get(tool), manual.record_manual(core, tool, arguments, details))
+        return await drive_async(manual.record_manual(self._core, tool, arguments, details))
 
     def on_settled(self, callback: F) -> F:
         """Call it with the outcome when a delayed action ends: at least once, on one host."""
