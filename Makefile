@@ -28,8 +28,8 @@ bench: .venv/has-test .tools/bench/has-rivals
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 .tools/bench/has-rivals: benchmarks/rivals.txt | $(BIN)/python
-	$(BIN)/python -m venv .tools/bench
-	.tools/bench/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@$(BIN)/python -m venv .tools/bench
+	@.tools/bench/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 $(BIN)/python:

@@ -19,6 +19,7 @@ from benchmarks.racing import (
 from benchmarks.tables import TIMING_COLUMNS, Target, figure, ms, table, timing
 
 OURS, FLOOR, UNSYNCED = "stayhand", "floor: bare SQL", "airlock-sdk as shipped, unsynced"
+NO_WORKER = "stayhand, by `gate.work()` with no worker"
 
 
 def _field(kind, ours, lanes=(SMALL,), **options):
@@ -26,7 +27,7 @@ def _field(kind, ours, lanes=(SMALL,), **options):
     if kind == SQLITE:
         airlocks = {"airlock-sdk forced to FULL": {"synced": True}, UNSYNCED: {}}
     return {
-        OURS: ours,
+        **ours,
         **{name: Entry("rivals:airlock_sdk", options | more, lanes) for name, more in airlocks.items()},
         "agentbarrier": Entry("rivals:agentbarrier", options, lanes),
         "DBOS": Entry("rivals:dbos", options, lanes),
@@ -35,12 +36,12 @@ def _field(kind, ours, lanes=(SMALL,), **options):
 
 
 def _allowed_field(kind, lanes):
-    return _field(kind, Entry("library:decorated", lanes=lanes), lanes)
+    return _field(kind, {OURS: Entry("library:decorated", lanes=lanes)}, lanes)
 
 
 def _rivals(results):
     """Those that give the same durability."""
-    return {name: lanes for name, lanes in results.items() if name not in (OURS, FLOOR, UNSYNCED)}
+    return {name: lanes for name, lanes in results.items() if name not in (OURS, NO_WORKER, FLOOR, UNSYNCED)}
 
 
 def _quickest(results):
@@ -114,8 +115,9 @@ def _durable_steps(track, entry, kind):
 
 def approval(track):
     """Ask, approve and execute, in one process."""
+    ways = {OURS: Entry("library:approved"), NO_WORKER: Entry("library:approved", {"worker": False})}
     for kind in track.stores:
-        results = track.race(_field(kind, Entry("library:approved"), asks=True), kind, seconds=0.45)
+        results = track.race(_field(kind, ways, asks=True), kind, seconds=0.4)
         rows = [[name, *timing(lanes[SMALL])] for name, lanes in results.items()]
         table(f"Ask, approve, execute, {kind}", ["contestant", *TIMING_COLUMNS], rows)
         if track.rivals:
@@ -159,7 +161,11 @@ def imports(track):
         "`from stayhand import Gate`, and a gate": f"{with_gate})",
         "the same, with a policy that has a condition": f"{with_gate}, policy={policy})",
     }
-    theirs = ["from dbos import DBOS", "import airlock", "import agentbarrier.runtime"] if track.rivals else []
+    theirs = (
+        ["from dbos import DBOS", "from airlock import guard, init", "import agentbarrier.runtime"]
+        if track.rivals
+        else []
+    )
     entries = {name: Entry("processes:statement", {"code": code}) for name, code in ours.items()}
     entries |= {f"`{code}`": Entry("processes:statement", {"code": code, "rival": True}) for code in theirs}
     results = {name: lanes[SMALL] for name, lanes in track.race(entries, seconds=0).items()}

@@ -23,7 +23,7 @@ def worker(track):
     rows, idling = [], []
     for kind in track.stores:
         for what, (factory, bound) in bounds.items():
-            result = _alone(track, Entry(f"workers:{factory}"), kind, rounds=1, seconds=4)
+            result = _alone(track, Entry(f"workers:{factory}"), kind, rounds=4, seconds=1)
             rows.append([what, kind, ms(result.p50), ms(result.samples[-1]), str(len(result.samples))])
             yield Target(f"{what}, {kind}, slowest", result.samples[-1], "under", bound)
         idle = _alone(track, Entry("workers:idle", {"seconds": 1 if track.quick else 8}), kind, rounds=1, seconds=0)

@@ -22,13 +22,14 @@ RIVALS_PYTHON = ROOT / ".tools/bench/bin/python"
 SQLITE, POSTGRES = "SQLite", "PostgreSQL"
 
 _SERVE = "import json, sys; from benchmarks.contestant import serve; serve(*json.loads(sys.argv[1]))"
-_NO_TELEMETRY = {
+_QUIET_AND_LOCAL = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
     "LANGSMITH_TRACING": "false",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
     "FASTMCP_TELEMETRY_MODE": "off",
+    "FASTMCP_LOG_LEVEL": "ERROR",
 }
 
 
@@ -100,7 +101,7 @@ class Entrant:
         self._process = subprocess.Popen(
             [*wrapper, entry.python, "-c", _SERVE, json.dumps([entry.factory, store, entry.options or {}])],
             cwd=folder,
-            env=environment | _NO_TELEMETRY | {"PYTHONPATH": str(ROOT), "STAYHAND_STORE": store},
+            env=environment | _QUIET_AND_LOCAL | {"PYTHONPATH": str(ROOT), "STAYHAND_STORE": store},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -109,7 +110,8 @@ class Entrant:
 
     def turn(self, lane, seconds):
         """The measurement of each call, and the calls made in a second."""
-        os.killpg(self._process.pid, signal.SIGCONT)
+        if self.calls:
+            os.killpg(self._process.pid, signal.SIGCONT)
         print(json.dumps([*lane, seconds]), file=self._process.stdin, flush=True)
         if not (answer := self._process.stdout.readline()):
             raise RuntimeError(f"{self.entry} failed in {lane}; its error is above")

@@ -23,12 +23,14 @@ class Target(NamedTuple):
     basis: str = ""
 
     @property
-    def met(self):
-        return _COMPARISONS[self.comparison](self.ours, self.bound)
+    def verdict(self):
+        if self.ours < 0 or self.bound <= 0:  # a difference between two timings that noise has swamped
+            return "too noisy to say"
+        return "met" if _COMPARISONS[self.comparison](self.ours, self.bound) else "**missed**"
 
     def row(self):
         ours, bound = (f"{figure(value * _SCALES[self.unit])} {self.unit}" for value in (self.ours, self.bound))
-        return [self.what, ours, f"{self.comparison} {bound}", self.basis, "met" if self.met else "**missed**"]
+        return [self.what, ours, f"{self.comparison} {bound}", self.basis, self.verdict]
 
 
 def figure(value):

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.__main__ import main
 from benchmarks.against_rivals import FLOOR, OURS, UNSYNCED, allowed_targets
 from benchmarks.racing import SMALL, SQLITE, TASKS, THREADS, Entry, Result, Track
+from benchmarks.tables import Target
 from stayhand.ledger.store import Ledger
 from tests.conftest import need
 
@@ -60,12 +61,16 @@ def test_targets_come_from_the_best_rival_that_syncs():
         UNSYNCED: lanes(1, 900, 900),
         FLOOR: lanes(1, 900, 900),
     }
-    assert [(target.bound, target.basis, target.met) for target in allowed_targets(results, SQLITE)] == [
+    assert [(target.bound, target.basis, target.verdict == "met") for target in allowed_targets(results, SQLITE)] == [
         (4, "half of quick", False),
         (8, "quick", True),
         (200, "twice busy", True),
         (200, "twice busy", False),
     ]
+
+
+def test_a_negative_added_time_meets_no_target():
+    assert Target("added", -0.001, "at most", 0.002).verdict == "too noisy to say"
 
 
 def test_an_unknown_part_is_refused_with_the_choices(capsys):

@@ -20,8 +20,8 @@ def decorated(store):
     return Contestant(lambda key, text: expect(tool(key, text).unwrap(), "ok"), call_async, actions())
 
 
-def approved(store):
-    gate, tool = open_desk(store, route="approve")
+def approved(store, worker=True):
+    gate, tool = open_desk(store, worker=worker, route="approve")
     approver = Operator("approver", store=gate.ledger)
 
     def ask(key, text):
@@ -31,6 +31,8 @@ def approved(store):
 
     def approve(outcome):
         approver.approve(outcome.id, digest=outcome.digest)
+        if not worker:
+            gate.work()
         return outcome.wait(60).unwrap()
 
     return Contestant(round_trip(ask, approve), recorded=actions())

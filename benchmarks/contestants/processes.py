@@ -16,7 +16,9 @@ _STAYHAND = [sys.executable, "-m", "stayhand"]
 
 def _run(*command, given=None):
     """Seconds, and standard output."""
-    seconds, ended = stopwatch(subprocess.run, command, input=given, stdout=subprocess.PIPE, text=True, check=True)
+    seconds, ended = stopwatch(subprocess.run, command, input=given, capture_output=True, text=True)
+    if ended.returncode:
+        raise RuntimeError(f"{command} ended with {ended.returncode}: {ended.stderr}")
     return seconds, ended.stdout
 
 
