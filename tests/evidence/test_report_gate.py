@@ -71,6 +71,14 @@ def test_drift_is_named_only_beyond_chance(clock, annual, drifted):
     assert [finding.figures["tier"] for finding in found(report, "drift")] == drifted
 
 
+def test_shadow_and_holdout_calls_are_left_out_of_the_share_with_no_approver(make_gate):
+    for rollout in ("shadow", {"stage": 0}, {"stage": 100}):
+        gate = make_gate(with_rules(route="run", rollout=rollout))
+        desk(gate)()
+    (row,) = rows(build(gate.ledger), "tools")
+    assert (row["calls"], row["no_approver"]) == (3, 1)
+
+
 def test_calls_under_earlier_tiers_are_not_held_against_the_present_shares(make_gate, clock):
     for when in ("true", 'facts.term == "annual"'):
         tiers = [{"name": "big", "when": when, "route": "run", "share": 50}, {"route": "run", "share": 50}]

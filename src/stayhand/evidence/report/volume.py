@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from stayhand.evidence.report.people import Place
-from stayhand.evidence.report.shape import Cell, Chart, Column, Finding, Section, number, percent, table
+from stayhand.evidence.report.shape import Cell, Chart, Column, Finding, Section, number, percent, ratio, table
 from stayhand.evidence.report.source import TIER_COLUMNS, TOOL_COLUMNS, Fate, Source, Tool, day_name, subject
 from stayhand.model.status import IN_DOUBT, RAN
 
@@ -47,7 +47,8 @@ def section(source: Source) -> Section | None:
             "By tier",
             [*TIER_COLUMNS, *_COLUMNS],
             ([*place, *_cells(source, [place])] for place in source.places),
-            '"No approver" is the share of calls that were neither refused nor sent to an approver.',
+            '"No approver" is the share of calls that were neither refused nor sent to an approver. '
+            "It leaves out shadow and holdout calls.",
         ),
         table(
             "refusals",
@@ -69,8 +70,13 @@ def _commonest(item: tuple[object, int]) -> tuple[int, str]:
     return -item[1], str(item[0])
 
 
+def _live(fate: Fate) -> bool:
+    """In shadow or in the holdout, the work was never the agent's to do."""
+    return fate.arm not in ("shadow", "holdout")
+
+
 def _unattended(fate: Fate) -> bool:
-    return fate.route not in ("approve", "refuse") and fate.status != "shadowed"
+    return _live(fate) and fate.route not in ("approve", "refuse")
 
 
 def _requested(fate: Fate) -> bool:
@@ -82,7 +88,7 @@ def _cells(source: Source, places: list[Place]) -> list[Cell]:
     return [
         calls,
         calls / source.days,
-        source.count(places, _unattended) / calls,
+        ratio(source.count(places, _unattended), source.count(places, _live)),
         source.count(places, _requested) / source.days,
         source.count(places, lambda fate: fate.status == "refused"),
         source.count(places, lambda fate: fate.status in RAN - {"unknown"}),
@@ -94,11 +100,10 @@ def _cells(source: Source, places: list[Place]) -> list[Cell]:
 
 def _attention(source: Source, tool: Tool) -> Finding | None:
     places = source.tools[tool]
-    calls = source.count(places)
-    if source.count(places, lambda fate: fate.status != "shadowed") < _FEWEST:
+    if (calls := source.count(places, _live)) < _FEWEST:
         return None
     alone, asked = source.count(places, _unattended) / calls, source.count(places, _requested) / source.days
-    refused = source.count(places, lambda fate: fate.route == "refuse") / calls
+    refused = source.count(places, lambda fate: _live(fate) and fate.route == "refuse") / calls
     return Finding(
         "attention",
         "note",
