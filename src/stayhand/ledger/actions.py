@@ -25,6 +25,9 @@ _INSERT = (
     f"VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?{', ?' * len(REPORTED)})"
 )
 
+NOT_ROUTINE = "status <> 'running' AND status <> 'done'"
+"""The condition of the index by status, which a call that simply runs never enters. SQLite needs it word for word."""
+
 _decode_state = msgspec.json.Decoder(Action).decode
 _decode_call = msgspec.json.Decoder(Call).decode
 _BLANK = {
@@ -63,6 +66,14 @@ def get(session: Session, action_id: str) -> Action:
     if not rows:
         raise not_found(action_id)
     return decode(rows[0])
+
+
+def get_again(session: Session, action: Action) -> Action:
+    """Like `get`, but a large action that has not changed is not decoded again."""
+    rows = session.query("SELECT version, due_at, lapse_at FROM {actions} WHERE id = ?", (action.id,))
+    if not rows or rows[0][0] != action.version:
+        return get(session, action.id)
+    return action.but(due_at=rows[0][1], lapse_at=rows[0][2])  # these change with no new version
 
 
 def get_many(session: Session, ids: Iterable[str]) -> dict[str, Action]:
@@ -109,15 +120,30 @@ def find(
     """`equal` may name gate, tool, tenant, account, run_id and run_account."""
     tests: list[tuple[str, Any]] = [(f"{column} = ?", value) for column, value in (equal or {}).items()]
     tests += [("changed_at >= ?", changed_since), ("id < ?", before), ("id > ?", after)]
-    tests.append(("status IN (SELECT value FROM {each})", None if statuses is None else each(statuses)))
+    wanted = None if statuses is None else set(statuses)
+    by_status = wanted and "done" not in wanted and (equal or {}).get("run_id") is None
+    tests.append(("status IN (SELECT value FROM {each})", None if wanted is None or by_status else each(wanted)))
     tests.append(("tenant IN (SELECT value FROM {each})", None if tenants is None else each(tenants)))
     if text:  # as it would be written inside the stored JSON, and with no wildcards of its own
         needle = re.sub(r"[!%_]", r"!\g<0>", encode(text).decode()[1:-1])
         tests.append(("LOWER(id || request) LIKE LOWER(?) ESCAPE '!'", f"%{needle}%"))
     tests = [(test, value) for test, value in tests if value is not None]
     where = " AND ".join(test for test, _ in tests) or "1 = 1"
-    sql = f"SELECT {COLUMNS} FROM {{actions}} a WHERE {where} ORDER BY id {'' if oldest_first else 'DESC'} LIMIT ?"
-    return [decode(row) for row in session.query(sql, [*(value for _, value in tests), limit])]
+    values, order = [*(value for _, value in tests), limit], f"{'' if oldest_first else 'DESC'} LIMIT ?"
+    select = f"SELECT {COLUMNS} FROM {{actions}} a WHERE"
+    if not (wanted and by_status):
+        return [decode(row) for row in session.query(f"{select} {where} ORDER BY id {order}", values)]
+    # Each status is read from an index, so that a rare one costs no pass over the whole table.
+    parts, parameters = [], []
+    for status in wanted - {"running"}:
+        parts.append(f"{select} status = ? AND {NOT_ROUTINE} AND {where} ORDER BY id {order}")
+        parameters += [status, *values]
+    # What is running always has a timer. With `|| ''` the order of ids cannot tempt a planner from that index.
+    for timer in ("lapse_at IS NOT NULL", "due_at IS NOT NULL AND lapse_at IS NULL") if "running" in wanted else ():
+        parts.append(f"{select} status = 'running' AND {timer} AND {where} ORDER BY id || '' {order}")
+        parameters += values
+    union = " UNION ALL ".join(f"SELECT * FROM ({part}) part" for part in parts)
+    return [decode(row) for row in session.query(f"{union} ORDER BY 1 {order}", [*parameters, limit])]
 
 
 def leased(session: Session, statuses: Iterable[str]) -> list[Action]:

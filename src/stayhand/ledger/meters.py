@@ -1,10 +1,10 @@
 """Running totals for limits and budgets.
 
 A total is exact, and reading it does not depend on how busy its window is: charges that have left the
-window are taken off only when a total would otherwise be too high.
+window are taken off in the background, and by a call only as far as it needs the room.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 
 from stayhand.ledger.session import ACROSS_TENANTS, Session, each
@@ -14,6 +14,7 @@ from stayhand.model.shares import SPANS_TENANTS, Share, Usage, shares
 from stayhand.model.status import RAN
 
 _UNUSED = Usage()
+_FROM_THE_START = -(2**62)
 _TOTALS = "SELECT m.meter, m.ran, m.waiting FROM {each} e JOIN {meters} m ON m.meter = e.value"
 
 
@@ -40,17 +41,57 @@ def _unread(session: Session, meters: Iterable[str]) -> list[str]:
 
 
 def sweep(session: Session, meters: Iterable[str]) -> None:
-    """Take off the charges that have left their window. Running and unknown actions stay counted."""
-    meters, changed = list(meters), set()
-    usage(session, meters)
-    for meter in meters:
+    """Take off all the charges that have left their window."""
+    for _ in sweeping(session, meters):
+        pass
+
+
+def sweeping(session: Session, meters: Iterable[str]) -> Iterator[None]:
+    """`sweep` in ever larger batches, with a pause after each, so that a call can stop once it has room."""
+    reached, most = dict.fromkeys(meters, _FROM_THE_START), 4
+    while reached:
+        reached, most = sweep_oldest(session, reached, most), most * 4
+        yield
+
+
+def sweep_oldest(session: Session, reached: Mapping[str, int], most: int) -> dict[str, int]:
+    """Take about `most` charges off each meter. Running and unknown actions stay counted.
+
+    `reached` says how far each meter has been swept. The answer says so again, of those that may have more.
+    """
+    further, changed = {}, set()
+    usage(session, reached)
+    for meter, after in reached.items():
+        ((count, until),) = session.query(
+            "SELECT COUNT(*), MAX(until) FROM (SELECT until FROM {charges} WHERE meter = ? AND until > ? "
+            "AND until <= ? ORDER BY until LIMIT ?) oldest",
+            (meter, after, session.now, most),
+        )
+        if not count:
+            continue
+        if count == most:
+            further[meter] = until
         for (amount,) in session.query(
-            "DELETE FROM {charges} WHERE meter = ? AND until <= ? AND NOT EXISTS (SELECT 1 FROM {actions} a "
-            "WHERE a.id = {charges}.action_id AND a.status IN ('running', 'unknown')) RETURNING amount",
-            (meter, session.now),
+            "DELETE FROM {charges} WHERE meter = ? AND until > ? AND until <= ? AND COALESCE((SELECT status FROM "
+            "{actions} a WHERE a.id = {charges}.action_id), '') NOT IN ('running', 'unknown') RETURNING amount",
+            (meter, after, until),
         ):
             changed.add(_shift(session, meter, Decimal(amount).copy_negate()))
     _store(session, changed)
+    return further
+
+
+def sweepable(session: Session, gate: str) -> dict[str, dict[str, int]]:
+    """What to give `sweep_oldest`, by the tenant whose lock it needs. This reads every charge."""
+    found: dict[str, dict[str, int]] = {}
+    for meter, tenant in session.query(
+        "SELECT meter, (SELECT tenant FROM {actions} a WHERE a.id = old.action_id AND a.gate = ?) FROM "
+        "(SELECT meter, MIN(action_id) AS action_id FROM {charges} WHERE until <= ? GROUP BY meter) old",
+        (gate, session.now),
+    ):
+        if tenant is not None:
+            found.setdefault(tenant, {})[meter] = _FROM_THE_START
+    return found
 
 
 def apply(session: Session, old: Action | None, new: Action) -> None:

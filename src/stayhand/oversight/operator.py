@@ -74,7 +74,8 @@ class Operator:
             self.ledger.read(
                 lambda s: actions.find(
                     s, statuses=statuses, tenants=self._tenants, text=text, before=before, limit=most, equal=equal
-                )
+                ),
+                snapshot=run is None,  # a search can take long, and must hold up no other use of the ledger
             )
         )
 
