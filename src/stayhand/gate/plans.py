@@ -35,7 +35,8 @@ def advance_plan(core: Core, plan: Action) -> Steps[Action]:
         plan, step = core.ledger.transact(lock_for(plan), progress.next_move)
         if step is None or not _can_carry_out(core, step):
             break
-        outcome = yield from (carry_out_undo(core, step) if step.status == "undoing" else release(core, step))
+        undoing = step.status == "undoing"
+        outcome = yield from (carry_out_undo(core, step) if undoing else release(core, step, plan=plan))
         if outcome.status == step.status:
             if blocked == step.id:
                 break
@@ -54,10 +55,12 @@ def _lacks_objects(core: Core, step: Action) -> bool:
 class _Progress:
     def __init__(self, core: Core, plan_id: str) -> None:
         self._core, self._plan_id = core, plan_id
+        self._read: Action | None = None  # a long plan's record is too large to decode at every step
         self._finished = 0  # leading steps known to have run, which need not be read again
 
     def next_move(self, session: Session) -> _Move:
-        plan = fresh(session, self._plan_id)
+        self._read = actions.get_again(session, self._read) if self._read else actions.get(session, self._plan_id)
+        plan = lapse(session, self._read)
         if is_due(plan, session.now):
             plan = self._start(session, plan)
         if plan.status not in ("running", "unknown"):

@@ -55,14 +55,19 @@ def approvals_hold(action: Action, decision: Decision, policy: Policy, digest: s
 
 
 @observed("release")
-def release(core: Core, action: Action, *, for_caller: bool = False, perform: Perform = attempt) -> Steps[Outcome[Any]]:
-    """Gives the outcome as it then stands, which is still a waiting one if it could not run."""
+def release(
+    core: Core, action: Action, *, for_caller: bool = False, perform: Perform = attempt, plan: Action | None = None
+) -> Steps[Outcome[Any]]:
+    """Gives the outcome as it then stands, which is still a waiting one if it could not run.
+
+    `plan` is the one that it is a step of, if that has been read already.
+    """
     if core.process_stop():
         return Outcome(action, core.watch)
     mine = action.id not in core.driving
     core.driving.add(action.id)
     try:
-        outcome = yield from _release(core, action, for_caller, perform)
+        outcome = yield from _release(core, action, for_caller, perform, plan)
     finally:
         if mine:
             core.driving.discard(action.id)
@@ -73,7 +78,9 @@ def release(core: Core, action: Action, *, for_caller: bool = False, perform: Pe
     return outcome
 
 
-def _release(core: Core, action: Action, for_caller: bool, perform: Perform) -> Steps[Outcome[Any]]:
+def _release(
+    core: Core, action: Action, for_caller: bool, perform: Perform, plan: Action | None
+) -> Steps[Outcome[Any]]:
     call, tool, turn = action.call, core.tools[action.call.tool], Turn(enclosing_ids())
     frame = delayed_frame(core, call.run)
     for pause in pauses(TURN_PATIENCE if for_caller else 1):
@@ -93,7 +100,7 @@ def _release(core: Core, action: Action, for_caller: bool, perform: Perform) -> 
             rulings = [(core.policy, case.ruling)]
             if latest is not core.policy and case.resolved:
                 rulings.append((latest, (yield from rule(core, latest, frame, request, case, action))))
-        check = _Check(core, action, case, rulings, turn)
+        check = _Check(core, action, case, rulings, turn, plan)
         if claimed := claim(core, action, DO, check.take):
             return (yield from perform(core, tool, frame, request, claimed, DO))
         if check.successor:
@@ -118,10 +125,16 @@ class _Check:
     """The transaction that claims a delayed action, or finds why it must not run."""
 
     def __init__(
-        self, core: Core, action: Action, case: Case | None, rulings: list[tuple[Policy, Ruling]], turn: Turn
+        self,
+        core: Core,
+        action: Action,
+        case: Case | None,
+        rulings: list[tuple[Policy, Ruling]],
+        turn: Turn,
+        plan: Action | None,
     ) -> None:
         self._core, self._action, self._case, self._rulings, self._turn = core, action, case, rulings, turn
-        self._claimed = False
+        self._plan, self._claimed = plan, False
         self.found: Action | None = None  # none if it must be previewed again
         self.successor: Action | None = None
 
@@ -223,7 +236,7 @@ class _Check:
         """The policy may ask for more than it did, and an approver may since have left their group."""
         before, digest = action.decision, action.digest
         if action.plan:
-            plan = actions.get(session, action.plan)
+            plan = self._plan or actions.get(session, action.plan)  # what it asked for never changes
             digest = plan.digest if plan.call.arguments.get(action.id) == action.digest else ""
         approved = all(approvals_hold(action, ruling.decision, policy, digest) for policy, ruling in self._rulings)
         confirmed = action.confirmation is not None and action.confirmation.digest == digest
