@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from stayhand.evidence.recordings import RecordedCall, RecordedRun
 from stayhand.gate.gate import SimulatedGate
+from stayhand.gate.runs import PackedFacts
 from stayhand.model.action import Action
 from stayhand.model.errors import BadInput, Error, NotDone
 from stayhand.model.outcome import Outcome
@@ -45,12 +46,15 @@ class Replayer:
         self._now = datetime.now(UTC)
         self._fails = False
         self._reviewers = passing_reviewers(policy)
+        self._facts: tuple[Mapping[str, Any], PackedFacts] = ({}, PackedFacts({}))  # a file's runs all share theirs
 
     def replay(self, run: RecordedRun, facts: Mapping[str, Any]) -> list[Replayed]:
         """One decision for each of the run's calls."""
+        if facts is not self._facts[0]:
+            self._facts = (facts, PackedFacts(facts))
         gate = SimulatedGate("replay", policy=self._policy, clock=lambda: self._now, reviewers=self._reviewers)
         decided: dict[str, Replayed] = {}
-        with gate, gate.run(id=str(run.run), account=run.account, request=run.request, facts=facts):
+        with gate, gate.run(id=str(run.run), account=run.account, request=run.request, facts=self._facts[1]):
             return [self._replay_call(gate, call, decided) for call in run.calls]
 
     def _replay_call(self, gate: SimulatedGate, call: RecordedCall, decided: dict[str, Replayed]) -> Replayed:

@@ -21,6 +21,13 @@ from stayhand.policy.rules import matches_any
 from stayhand.policy.strangers import Names
 
 
+class PackedFacts(dict[str, Any]):
+    """Facts as they are stored. Many runs can share them, with no need to pack them again for each."""
+
+    def __init__(self, facts: Mapping[str, Any]) -> None:
+        super().__init__((str(name), pack(fact)) for name, fact in facts.items())
+
+
 class OpenRun:
     def __init__(self, run: Run, *, verified: bool = True) -> None:
         self.run = run
@@ -71,7 +78,8 @@ def describe_run(given: Mapping[str, Any], now: int) -> dict[str, Any]:
     if "request" in fields:
         fields["request"] = pack(storable(str(fields["request"])))
     if "facts" in fields:
-        fields["facts"] = {str(name): pack(fact) for name, fact in fields["facts"].items()}
+        facts = fields["facts"]
+        fields["facts"] = dict(facts if isinstance(facts, PackedFacts) else PackedFacts(facts))
     if "deadline" in fields:
         deadline = fields["deadline"]
         fields["deadline"] = aware(deadline) if isinstance(deadline, datetime) else _after(now, deadline)

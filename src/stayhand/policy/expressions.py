@@ -31,9 +31,14 @@ _CEL_NAMES = (  # noqa: SIM905
     "getMilliseconds list map null_type"
 ).split()
 _PATH = re.compile(r"(?<![\w.])\.?(args|effect|facts|run|preview|result|now)\b((?:\.[A-Za-z_]\w*\b(?!\s*\())*)")
+_KEY = r"(?:args|effect|facts|run|preview|result)(?:\.[A-Za-z_]\w*)+"
+_INDEXED_BY = re.compile(rf"\[({_KEY})\]")
+_ASKED_IF_IN = re.compile(rf"(?:^|[(?:,]|&&|\|\|)\s*({_KEY})\s+in\s+\Z")
+_END_OF_TERM = re.compile(r"\s*(?:\Z|[)?:,]|&&|\|\|)")
 _STRING = re.compile(r"""(?<![rR])"(?:[^"\\]|\\.)*"|(?<![rR])'(?:[^'\\]|\\.)*'""")
 _LOOP_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 
+Path = tuple[str, ...]
 Paths = dict[str, "Paths | None"]
 """A tree of the fields that expressions name. `None` stands for everything below."""
 
@@ -51,6 +56,7 @@ class Expression:
         self.source = source
         self._program = _compile(source)
         self.paths = _paths(source)
+        self.keys = _keys(source)
         self.functions = {name for name in self._program.functions() if name in _OUR_FUNCTIONS}
         if variables is not None:
             self._check_names(list(variables))
@@ -111,19 +117,31 @@ class Inputs:
 
     def __init__(self, expressions: Iterable[Expression]) -> None:
         self.paths: Paths = {}
+        self._reads: set[tuple[Path, Path | None]] = set()
         self._functions: dict[str, Callable[..., Any]] = {}
         for expression in expressions:
             self._functions |= {name: _OUR_FUNCTIONS[name] for name in expression.functions}
             for path in expression.paths:
                 _graft(self.paths, path)
+            self._reads.update(zip(expression.paths, expression.keys, strict=True))
+        self._looks_up = any(key for _, key in self._reads)
 
     def context(self, run: Run, **packed: Any) -> Any:
         if "run" in self.paths:
             packed["run"] = _run_fields(run)
+        paths = self._narrowed(packed) if self._looks_up else self.paths
         try:
-            return cel().Context(_project(packed, self.paths), self._functions)
+            return cel().Context(_project(packed, paths), self._functions)
         except (ValueError, TypeError, OverflowError) as error:
             raise PolicyError(f"a value cannot be used in a rule: {shorten(str(error), 200)}") from None
+
+    def _narrowed(self, packed: Mapping[str, Any]) -> Paths:
+        """Of a map that is only looked up in, as in `run.facts.orders[args.order]`, only that entry is needed."""
+        paths: Paths = {}
+        for path, key in self._reads:
+            name = _text_at(packed, key) if key else None
+            _graft(paths, path if name is None else (*path, name))
+        return paths
 
 
 @lru_cache(maxsize=4096)
@@ -150,6 +168,25 @@ def _compile(source: str) -> Any:
 def _paths(source: str) -> list[tuple[str, ...]]:
     """A path that is cut short stands for everything below it."""
     return [(root, *rest.split(".")[1:MAX_NESTING]) for root, rest in _PATH.findall(source)]
+
+
+def _keys(source: str) -> list[Path | None]:
+    """For each of `_paths`, where the key comes from, if it is there only to have one key looked up."""
+    # A loop's name could hide the variable that the key seems to come from, and a comment could hide an operator.
+    plain = "//" not in source and not any(_PATH.fullmatch(name) for name in _LOOP_NAME.findall(source))
+    keys: list[Path | None] = []
+    for path in _PATH.finditer(source):
+        key = _INDEXED_BY.match(source, path.end())
+        if not key and _END_OF_TERM.match(source, path.end()):
+            key = _ASKED_IF_IN.search(source, 0, path.start())
+        keys.append(tuple(key[1].split(".")) if key and plain and path[2].count(".") < MAX_NESTING else None)
+    return keys
+
+
+def _text_at(packed: Any, path: Path) -> str | None:
+    for name in path:
+        packed = packed.get(name) if isinstance(packed, Mapping) and "$" not in packed else None
+    return packed if isinstance(packed, str) else None
 
 
 def _graft(tree: Paths, path: tuple[str, ...]) -> None:

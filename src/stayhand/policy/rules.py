@@ -1,20 +1,24 @@
 """A policy, compiled for deciding."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
 
 from stayhand.model.action import digest_of
+from stayhand.model.effect import distinct
 from stayhand.model.errors import PolicyError
 from stayhand.model.money import EXACT, Money
+from stayhand.model.run import Run
 from stayhand.model.values import encode
 from stayhand.model.vocabulary import ANY_APPROVER
 from stayhand.policy.expressions import Expression, Inputs
 from stayhand.policy.limits import Meter
-from stayhand.policy.mapping import Mapper
+from stayhand.policy.mapping import Mapper, flatten
 from stayhand.policy.schema import Document, Tier, ToolRules
 from stayhand.policy.strangers import Names
+
+_RUNS_REMEMBERED = 32
 
 
 class Rule:
@@ -50,6 +54,7 @@ class Policy:
         self.known = Names(document.known, globs=True)
         self.known_from = [Expression(source) for source in document.known_from]
         self.known_from_inputs = Inputs(self.known_from)
+        self._known_to_runs: dict[int, tuple[Run, Names]] = {}  # each keeps its run, and so its id, alive
         self._globs = [name for name in self.rules if is_glob(name)]
         self._no_rule = Rule(None, ToolRules.model_construct(), document)
         self._groups = {
@@ -60,6 +65,18 @@ class Policy:
         if tool in self.rules:
             return self.rules[tool]
         return next((self.rules[glob] for glob in self._globs if fnmatchcase(tool, glob)), self._no_rule)
+
+    def known_through(self, run: Run, facts: Mapping[str, Any]) -> Names:
+        """Whom `known_from` names. If it reads nothing but the run, that is worked out once for each."""
+        if remembered := self._known_to_runs.get(id(run)):
+            return remembered[1]
+        context = self.known_from_inputs.context(run, facts=facts)
+        known = Names(name for source in self.known_from for name in distinct(flatten(source.evaluate(context))))
+        if self.known_from_inputs.paths.keys() <= {"run"}:
+            if len(self._known_to_runs) >= _RUNS_REMEMBERED:
+                self._known_to_runs = {}
+            self._known_to_runs[id(run)] = (run, known)
+        return known
 
     def all_meters(self) -> list[Meter]:
         return [*self.meters, *(meter for rule in self.rules.values() for meter in rule.meters)]
