@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from statsmodels.stats.rates import confint_poisson_2indep
 
-from stayhand.evidence.experiment import Arm, estimate
 from stayhand.evidence.report import build
+from stayhand.evidence.report.experiment import Arm, estimate
 from stayhand.ledger.tallies import Scope
 from tests.gate.test_rollout import Shop
 

@@ -5,8 +5,8 @@ import pytest
 from statsmodels.stats.rates import power_poisson_ratio_2indep
 
 from stayhand.cli import main
-from stayhand.evidence.experiment import Arm, estimate
 from stayhand.evidence.power import size_experiment
+from stayhand.evidence.report.experiment import Arm, estimate
 
 
 def power(capsys, options):

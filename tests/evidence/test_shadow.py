@@ -1,5 +1,5 @@
 from stayhand.evidence.report import build
-from stayhand.evidence.shadow import compare
+from stayhand.evidence.report.shadow import compare
 from stayhand.ledger.rollouts import Deed
 from stayhand.model.instants import DAY
 from tests.evidence.test_experiment import finding

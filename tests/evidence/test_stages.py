@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 
 from stayhand import Effect, Error
 from stayhand.evidence.report import build
-from stayhand.evidence.stages import Errors
+from stayhand.evidence.report.stages import Errors
 from tests.evidence.test_experiment import finding
 from tests.gate.test_rollout import Shop
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from stayhand.evidence.report import approvals, delay, drift, growth, mistakes, volume
+from stayhand.evidence.report import approvals, attribution, delay, drift, experiment, growth, mistakes, stages, volume
 from stayhand.evidence.report.shape import LEVELS, Report, Section, too_little
 from stayhand.evidence.report.source import Source
 from stayhand.ledger.store import Ledger
@@ -21,6 +21,9 @@ BUILDERS: list[Builder] = [
     drift.section,
     mistakes.section,
     growth.section,
+    attribution.section,
+    stages.section,
+    experiment.section,
 ]
 """In the order shown. Tables with no rows, and sections with nothing in them, are left out."""
 
@@ -34,10 +37,7 @@ def build(ledger: Ledger, scope: Scope | None = None, progress: Progress = lambd
 
 
 def _report(source: Source) -> Report:
-    from stayhand.evidence import attribution, experiment, stages  # late, since they import this package
-
-    builders = [*BUILDERS, attribution.section, stages.section, experiment.section]
-    built = [section for builder in builders if (section := builder(source))]
+    built = [section for builder in BUILDERS if (section := builder(source))]
     findings = [finding for section in built for finding in section.findings]
     if not source.actions:
         findings.append(too_little("The agent made no recorded call in this period."))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stayhand.evidence.intervals import wilson
+from stayhand.evidence.report.shadow import WITHIN, Comparison, compare_tool
 from stayhand.evidence.report.shape import Cell, Column, Finding, Level, Section, ratio, shown, table
 from stayhand.evidence.report.source import TOOL_COLUMNS, Fate, Source, Tool, subject
-from stayhand.evidence.shadow import WITHIN, Comparison, compare_tool
-from stayhand.evidence.stages_timeline import SHADOW, Stage, scope_of, stage_under, stages_seen
+from stayhand.evidence.report.stages_timeline import SHADOW, Stage, scope_of, stage_under, stages_seen
 from stayhand.ledger import rollouts
 from stayhand.model.instants import DAY
 from stayhand.model.status import RAN

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from stayhand.evidence.report.source import Source, Tool
-from stayhand.evidence.stages_timeline import SHADOW, scope_of, spans_of
+from stayhand.evidence.report.stages_timeline import SHADOW, scope_of, spans_of
 from stayhand.ledger import rollouts
 from stayhand.ledger.rollouts import Deed, Span
 from stayhand.model.instants import DAY

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stayhand.evidence.power import critical_value, detectable_effect
 from stayhand.evidence.report.shape import Cell, Column, Finding, Section, shown, table
 from stayhand.evidence.report.source import TOOL_COLUMNS, Source, Tool, subject
-from stayhand.evidence.stages_timeline import Stage, clipped, scope_of, spans_of, stages_seen
+from stayhand.evidence.report.stages_timeline import Stage, clipped, scope_of, spans_of, stages_seen
 from stayhand.ledger import rollouts
 from stayhand.model.instants import DAY
 from stayhand.policy.judging import arm_of
