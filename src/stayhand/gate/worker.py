@@ -19,6 +19,7 @@ from stayhand.ledger import agenda, outbox, registry
 from stayhand.ledger.session import Session
 from stayhand.model.errors import Error, LedgerUnavailable
 from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
+from stayhand.oversight import signals
 from stayhand.oversight.lapses import current, lapsed
 from stayhand.oversight.polling import background
 
@@ -91,6 +92,10 @@ class Worker:
         return count
 
     def _poll(self, stopping: threading.Event) -> None:
+        with signals.listening(self._core.ledger.driver.name, self._nudge):
+            self._poll_until(stopping)
+
+    def _poll_until(self, stopping: threading.Event) -> None:
         pause, lapsed_at = self._core.ledger.driver.poll_seconds, 0.0
         while not stopping.is_set():
             self._nudge.clear()
@@ -179,6 +184,7 @@ class Worker:
                 self._tried[job.key] = (job.version, tries, time.monotonic() + rest)
                 del self._running[job.key]
                 self._changed.notify_all()
+            signals.announce(job.key)
             self._nudge.set()
         return succeeded
 

@@ -14,7 +14,7 @@ from stayhand.model.money import exact_amount
 from stayhand.model.status import ACTIVE, ASKING, STATUSES
 from stayhand.model.switch import Switch
 from stayhand.model.text import did_you_mean, identifier, listed, storable
-from stayhand.oversight import approving, endings, erasure, lapses, stopping, undoing, waiting
+from stayhand.oversight import approving, endings, erasure, lapses, signals, stopping, undoing, waiting
 from stayhand.oversight.audit import Audit
 from stayhand.oversight.card import Card
 from stayhand.oversight.watching import Watch
@@ -205,7 +205,9 @@ class Operator:
 
     def _change(self, action_id: str, change: Callable[[Session, Action], Action]) -> Card:
         lock = lapses.lock_for(lapses.current(self.ledger, action_id))
-        return self._cards([self.ledger.transact(lock, lambda s: change(s, lapses.fresh(s, action_id)))])[0]
+        changed = self.ledger.transact(lock, lambda s: change(s, lapses.fresh(s, action_id)))
+        signals.announce(action_id if changed.due_at is None else self.ledger.driver.name)
+        return self._cards([changed])[0]
 
     def _catch_up(self) -> None:
         """So that a list shows what has expired or been lost as such, even with no worker alive."""
