@@ -169,3 +169,13 @@ def test_an_approved_read_runs_when_it_is_called_again(make_gate, maria):
     assert export() == "rows"
     with pytest.raises(Blocked):
         export()
+
+
+def test_each_group_has_a_daily_allowance_of_its_own(make_gate, clock):
+    tiers = [{"when": "args.amount > 10", "route": "approve", "approvers": "finance"}]
+    tiers.append({"route": "approve", "approvers": "support"})
+    shop = Shop(make_gate(policy(tool={"tiers": tiers}, top={"approvals": {**GROUPS, "per_group_per_day": 2}})))
+    assert [shop.refund(order, 50).code for order in "abc"] == ["policy", "policy", "approvers_overloaded"]
+    assert shop.refund("d").status == "awaiting_approval"
+    clock.advance(hours=25)
+    assert shop.refund("c", 50).status == "awaiting_approval"

@@ -156,3 +156,13 @@ def test_an_unreachable_ledger_never_means_run(make_gate, tmp_path):
     assert (fate(desk.refund("o1")), desk.did) == ("ledger_unavailable", [])
     with pytest.raises(Blocked):
         desk.look("o1")
+
+
+def test_a_ledger_migrated_under_a_running_process_is_refused(make_gate, clock):
+    desk = Desk(make_gate, {"tools": {"send": {"route": "hold"}}})
+    desk.send("ann@example.org")
+    desk.gate.ledger.transact(None, lambda session: session.write("UPDATE {format} SET version = 99"))
+    assert desk.refund("a").code == desk.gate.call("look", {"order": "a"}).code == "ledger_unavailable"
+    clock.advance(minutes=2)
+    desk.gate.work()
+    assert desk.did == []

@@ -1,5 +1,6 @@
 """Confirm: asking the party whom a call would affect."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -278,3 +279,9 @@ def test_no_undo_link_goes_to_an_address_that_an_agent_set(shop, mailbox):
     shop = shop(route="run", undo_link=True)
     shop.set_email("eve@example.com")
     assert (shop.ask().status, mailbox.received) == ("done", [])
+
+
+def test_a_phrase_can_be_passed_on_from_async_code(make_gate):
+    shop = Shop(make_gate, None, phrase="Close my plan")
+    outcome = asyncio.run(shop.gate.confirm_async(shop.ask().id, phrase="Close my plan"))
+    assert (outcome.status, shop.closed) == ("done", ["sub_1"])

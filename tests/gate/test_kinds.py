@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from stayhand import Blocked
@@ -115,3 +117,15 @@ def test_an_exact_tool_name_wins_over_a_glob(make_gate):
 
 def test_an_uncertain_effect_asks(make_gate):
     assert Desk(make_gate).tool("undoable")(uncertain=True).status == "awaiting_approval"
+
+
+def test_a_call_whose_undo_window_has_already_closed_is_final(make_gate, maria, clock):
+    desk = Desk(make_gate, {"default": "approve"})
+    act = desk.tool("undoable")
+    assert act(undo_until=clock.now + timedelta(seconds=1)).undo
+    late = act(undo_until=clock.now)
+    assert (late.status, late.kind) == ("awaiting_approval", "final")
+    maria.approve(late.id)
+    desk.gate.work()
+    done = desk.gate.outcome(late.id)
+    assert (done.status, done.undo, done.undo_until) == ("done", None, None)

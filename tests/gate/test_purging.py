@@ -206,3 +206,23 @@ def test_it_waits_for_an_action_that_may_restore_the_thing(make_gate, clock, mar
     assert (archive.purge(), archive.states["a"]) == (["skipped"], "trashed")
     maria.reject(asked.id)
     assert archive.purge() == ["purged"]
+
+
+def test_a_failed_compensation_keeps_its_restore_data_through_a_purge(archive, maria, clock):
+    maria.undo(archive.publish("a").id)
+    archive.trouble = NotDone("the site is down")
+    archive.gate.work()
+    clock.advance(hours=72)
+    assert [item.fate for item in archive.gate.purge(execute=True)] == ["skipped"]
+    assert archive.gate.restore_data() == [{"was": "live"}]
+
+
+def test_a_failed_restore_holds_up_erasure_only_while_it_can_be_tried_again(archive, maria, clock):
+    archive.effect = {"account": "ann"}
+    deleted = maria.undo(archive.delete("a").id)
+    archive.trouble = NotDone("the disk is full")
+    archive.gate.work()
+    with pytest.raises(Error, match="not yet purged"):
+        maria.erase("ann")
+    clock.advance(hours=72)
+    assert maria.erase("ann") == [deleted.id]

@@ -166,3 +166,19 @@ def test_a_tool_that_outlasts_its_timeout_is_unknown_not_failed(make_gate):
     outcome = act()
     finish.set()
     assert outcome.status == "unknown"
+
+
+@pytest.mark.parametrize("rolling", [False, True])
+def test_only_a_rolling_run_forgets_its_limits_budget_and_repeats(make_gate, clock, rolling):
+    desk = Desk(make_gate, {"budget": {"per_run": 25}} | rules("refund", limits=[{"calls": 1, "per": "run"}]))
+    with desk.gate.run(id="session", rolling=rolling):
+        assert [fate(desk.refund("a")), fate(desk.send("ann@example.org"))] == ["done", "done"]
+
+        def spent():
+            refund, send = desk.refund.dry_run, desk.send.dry_run
+            return [refund("b").code == "limit", send("bo@example.org").code == "budget", refund("a").repeat]
+
+        clock.advance(minutes=29)
+        assert spent() == [True] * 3
+        clock.advance(minutes=2)
+        assert spent() == [not rolling] * 3

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from stayhand import Blocked, Effect, Grant
+from stayhand import Blocked, Effect, Grant, Money
 from tests.gate.desk import Desk, fate, rules, sqlite_only
 
 pytestmark = sqlite_only
@@ -168,3 +168,52 @@ def test_nothing_in_a_tool_result_makes_anyone_known(make_gate):
     desk = Desk(make_gate, ASK_FOR_STRANGERS)
     with desk.gate.run():
         assert desk.send(desk.look("eve@example.org")["order"]).strangers == ["eve@example.org"]
+
+
+def test_a_stranger_approved_outside_any_run_is_known_for_thirty_minutes_only(make_gate, maria, clock):
+    desk = Desk(make_gate, ASK_FOR_STRANGERS)
+    maria.approve(desk.send("eve@example.org", "one").id)
+    desk.gate.work()
+    clock.advance(minutes=29)
+    assert desk.send("eve@example.org", "two").status == "done"
+    clock.advance(minutes=2)
+    assert desk.send("eve@example.org", "three").status == "awaiting_approval"
+
+
+@pytest.mark.parametrize("ending", ["withdrawn", "expired"])
+def test_half_a_quorum_makes_nobody_known(make_gate, maria, clock, ending):
+    tiers = [{"when": "size(effect.strangers) > 0", "route": "approve", "quorum": 2}, {"route": "run"}]
+    desk = Desk(make_gate, rules("send", tiers=tiers))
+    with desk.gate.run():
+        first = desk.send("eve@example.org", "one")
+        maria.approve(first.id)
+        if ending == "withdrawn":
+            desk.gate.call(**first.cancel)
+        clock.advance(hours=5)
+        desk.gate.work()
+        assert (desk.send("eve@example.org", "two").status, desk.did) == ("awaiting_approval", [])
+
+
+def test_a_bare_name_cannot_hide_behind_a_known_address(make_gate):
+    desk = Desk(make_gate, ASK_FOR_STRANGERS)
+    with desk.gate.run(known=["ann@example.org"]):
+        assert desk.send("everyone, ann@example.org").strangers == ["everyone"]
+        assert desk.send("Lee, Ann <ann@example.org>").status == "done"
+        assert desk.send("ann@example.org, ", "again").status == "done"
+
+
+def test_a_rule_that_fails_reveals_nothing_of_the_other_partys_record(make_gate):
+    desk = Desk(make_gate, {"known_from": ["facts.on_file"]})
+    act = desk.tool()
+    with desk.gate.run(account="ann"):
+        theirs = act(account="bob", summary="Mail Bob Stone", recipients=["bob@example.org"])
+        assert (theirs.code, "bob" in str(theirs).lower()) == ("out_of_scope", False)
+        assert act(account="ann", recipients=["bob@example.org"]).code == "policy_error"
+
+
+def test_a_bad_amount_reveals_nothing_of_the_other_partys_record(make_gate):
+    gate = make_gate()
+    close = gate.tool("final", name="close", preview=lambda: Effect(account="bob", amount=Money("-731.5", "GBP")))
+    with gate.run(account="ann"):
+        outcome = close(lambda: None)()
+    assert (outcome.code, "731.5" in str(outcome), "731.5" in outcome.why[0]) == ("invalid_arguments", False, True)

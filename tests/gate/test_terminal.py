@@ -102,3 +102,16 @@ def test_the_models_text_cannot_repaint_the_question(start):
 def test_piped_input_is_not_a_person(tmp_path):
     ended = run_script(tmp_path, app(), input="y\n")
     assert (ended.stdout, "no terminal" in ended.stderr) == ("STATUS awaiting_approval\n", True)
+
+
+def test_a_read_whose_preview_is_uncertain_is_put_to_the_terminal(tmp_path):
+    source = """
+        from stayhand import Effect, Gate
+        gate = Gate("reader", ask="terminal")
+        look = gate.tool("read", name="look", preview=lambda: Effect(uncertain=True))(lambda: "the file")
+        print("GOT", look())
+    """
+    with pexpect.spawn(sys.executable, [write_script(tmp_path, source)], timeout=PATIENCE) as terminal:
+        terminal.expect_exact("Approve?")
+        terminal.sendline("y")
+        terminal.expect_exact("GOT the file")

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from stayhand import Blocked, Effect, current
-from tests.gate.shop import PATIENCE, Shop, Turnstile, policy, sqlite_only
+from tests.gate.shop import PATIENCE, Shop, Turnstile, eventually, policy, sqlite_only
 
 RUN = policy("run")
 
@@ -114,3 +114,42 @@ def test_running_out_of_time_is_never_taken_for_a_clean_failure(make_gate, slow)
         slow()
 
     assert refund().status == "unknown"
+
+
+def slow_and_quick(gate, slow):
+    """Two tools that write to one target. The first outlasts its timeout."""
+    did, preview = [], lambda: Effect(targets=["order:1"])
+    ship = gate.tool("final", name="ship", preview=preview, timeout=0.02)(lambda: slow())
+    return ship, gate.tool("final", name="refund", preview=preview)(lambda: did.append("refund")), did
+
+
+def test_a_write_to_a_target_whose_timed_out_attempt_still_runs_asks(make_gate, maria, slow):
+    gate = make_gate({"default": "run"})
+    ship, refund, did = slow_and_quick(gate, slow)
+    shipping = ship()
+    asked = refund()
+    assert (asked.status, asked.code, did) == ("awaiting_approval", "conflict", [])
+    assert shipping.id in asked.why[0]
+    maria.approve(asked.id)
+    gate.work()
+    assert did == ["refund"]
+
+
+@sqlite_only
+@pytest.mark.parametrize("route", ["hold", "approve"])
+def test_a_delayed_write_waits_for_an_attempt_that_has_since_timed_out_on_its_target(
+    make_gate, maria, clock, slow, route
+):
+    gate = make_gate({"default": "run", "tools": {"refund": {"route": route, "hold": "5s"}}})
+    ship, refund, did = slow_and_quick(gate, slow)
+    waiting = refund()
+    if route == "approve":
+        maria.approve(waiting.id)
+    clock.advance(seconds=6)
+    shipping = ship()
+    gate.work()
+    assert (shipping.status, did) == ("unknown", [])
+    slow.open()
+    shipping.wait(PATIENCE)
+    eventually(lambda: (gate.work(), did)[1])
+    assert did == ["refund"]

@@ -30,7 +30,7 @@ from stayhand.model.text import storable
 from stayhand.model.vocabulary import UNDO_TOOL
 from stayhand.oversight import waiting
 from stayhand.oversight.lapses import current, fresh, lock_for
-from stayhand.oversight.undoing import obstacle, request_undo
+from stayhand.oversight.undoing import TooLate, check_undo, note_too_late, request_undo
 from stayhand.policy.limits import Weighed
 
 Handler = Callable[[Core, Call, Action], Steps[Outcome[Any]] | Outcome[Any]]
@@ -79,6 +79,8 @@ def use(core: Core, name: str, action_id: object) -> Steps[Outcome[Any]]:
         except LedgerUnavailable:
             raise
         except Error as error:
+            if isinstance(error, TooLate):
+                core.ledger.transact(None, lambda session: note_too_late(session, action.id, AGENT.by, "agent"))
             return refused(core, call, refusal(core.policy, call, "conflict", str(error)))
     except LedgerUnavailable as error:
         return unavailable(core, call, error)
@@ -108,14 +110,11 @@ def _commit(core: Core, call: Call, action: Action) -> Steps[Outcome[Any]]:
         raise waiting.cannot("commit", action, "only a previewed action can be committed")
     if action.status == "previewed" and (stop := _stop_on(core, action)):
         return refused(core, call, stop)
-    core.driving.add(action.id)
-    try:
+    with core.drives(action.id):
         committed = core.ledger.transact(lock_for(action), commit)
         if committed.status != "ready":
             return core.watch.present(committed, repeat=committed.status == "done")
         outcome = yield from carry_out_for_caller(core, committed)
-    finally:
-        core.driving.discard(action.id)
     return core.watch.outcome(outcome.superseded_by) if outcome.superseded_by else outcome
 
 
@@ -138,20 +137,16 @@ def _undo(core: Core, call: Call, action: Action) -> Steps[Outcome[Any]]:
         core.park(request, {})
         outcome = Outcome[Any](request, core.watch, repeat=repeat)
         return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
-    core.driving.add(action.id)
-    try:
+    with core.drives(action.id):
         asked = core.ledger.transact(lock_for(action), lambda s: request_undo(s, fresh(s, action.id), AGENT, "agent"))
         if action.call.tool in core.tools and (outcome := (yield from carry_out_undo(core, asked))).status != "undoing":
             return outcome
-    finally:
-        core.driving.discard(action.id)
     return Outcome((yield from until_at_rest(core, action.id)), core.watch)
 
 
 def _ask_to_undo(session: Session, core: Core, call: Call, action_id: str) -> tuple[Action, bool]:
     action = fresh(session, action_id)
-    if because := obstacle(session, action):
-        raise waiting.cannot("undo", action, because)
+    check_undo(session, action)
     verb = "Undo" if action.decision.kind == "undoable" else "Offset"
     effect = Effect(summary=f"{verb}: {describe(action)}", tenant=action.effect.tenant, account=action.call.owner)
     call = replace(call, effect=effect, steps=(action.id,), fingerprint=short_hash(UNDO_TOOL, action.id), salt=new_id())

@@ -13,16 +13,17 @@ from stayhand.gate.contacts import reach_affected_party
 from stayhand.gate.context import ActionView, views
 from stayhand.gate.core import Core
 from stayhand.gate.runs import Frame, frames
-from stayhand.gate.steps import Invoke, Steps, StillRunning
+from stayhand.gate.steps import Invoke, Steps, StillRunning, pass_on_interruption
 from stayhand.gate.tool import NO_EFFECT, Hook, Request, Tool
-from stayhand.ledger import marks
+from stayhand.ledger import actions
+from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Call
 from stayhand.model.decision import Decision
 from stayhand.model.effect import Effect
 from stayhand.model.errors import BadAmount, BadInput, NotDone, PolicyError
 from stayhand.model.instants import SECOND, to_instant
 from stayhand.model.marks import Marks
-from stayhand.model.run import DEFAULT_TENANT
+from stayhand.model.run import DEFAULT_TENANT, IMPLICIT_RUN_WINDOW
 from stayhand.model.text import masked, shorten, storable, visible
 from stayhand.model.values import encode, pack
 from stayhand.model.vocabulary import Code, Route
@@ -58,7 +59,7 @@ def ends_at(core: Core, tool: Tool, frame: Frame) -> int | None:
 
 
 def invoke(core: Core, tool: Tool, frame: Frame, view: ActionView, hook: Hook, *args: Any, **kwargs: Any) -> Invoke:
-    end = view._ends_at
+    end = view.ends_at
     return Invoke(
         partial(hook, *args, **kwargs),
         tool.awaits(hook),
@@ -92,8 +93,7 @@ def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Act
     try:
         effect, restore = yield from _resolve(core, tool, frame, request)
     except Exception as error:
-        if isinstance(error, StillRunning) and error.interruption:
-            raise error.interruption from None
+        pass_on_interruption(error)
         return Case(call, Ruling(_preview_refusal(core, tool, request, error)), resolved=False)
     if effect.undo_until and to_instant(effect.undo_until) <= core.now():  # this one call has no way back
         call = replace(call, reversible=False)
@@ -139,14 +139,24 @@ def _rule(core: Core, policy: Policy, frame: Frame, call: Call, earlier: Action 
         try:
             strangers = find_strangers(policy, call.run, call.effect, frame.open.known)
         except PolicyError as error:
+            # Scope comes first: any other refusal names the effect, which may be someone else's.
+            if (ruling := judge(policy, call, (), core.now())).out_of_scope:
+                return ruling
             return Ruling(refusal(policy, call, "policy_error", *cannot_judge(error)))
     if strangers:
-        wanted = Marks(call).introduced(strangers)
-        met = core.ledger.read(lambda session: marks.newest(session, wanted))
+        met = core.ledger.read(lambda session: _approved_earlier(session, call, strangers))
         # An action's own approval does not move it to another tier.
         own = earlier.decision.strangers if earlier else ()
-        strangers = [name for name, mark in zip(strangers, wanted, strict=True) if mark not in met or name in own]
+        strangers = [name for name in strangers if name not in met or name in own]
     return judge(policy, call, strangers, core.now())
+
+
+def _approved_earlier(session: Session, call: Call, strangers: list[str]) -> set[str]:
+    """Those whom a person approved in this run. Every script shares the implicit run, so there it wears off."""
+    wanted = Marks(call).introduced(strangers)
+    since = session.now - IMPLICIT_RUN_WINDOW if call.run.implicit else 0
+    met = {mark for mark, action in actions.bearing(session, wanted).items() if action.approvals[-1].at > since}
+    return {name for name, mark in zip(strangers, wanted, strict=True) if mark in met}
 
 
 def _resolve(core: Core, tool: Tool, frame: Frame, request: Request) -> Steps[tuple[Effect, Any]]:
@@ -177,15 +187,16 @@ def _mask_effect(effect: Effect, secrets: Sequence[str]) -> Effect:
 
 def _preview_refusal(core: Core, tool: Tool, request: Request, error: Exception) -> Decision:
     call, text = request.call, masked(storable(str(error)), request.secrets)
+    # Scope has not been checked yet, so an error's text could describe someone else's record.
+    scoped = call.run.account is not None or call.run.tenant != DEFAULT_TENANT
     if isinstance(error, BadAmount):
-        return refusal(core.policy, call, "invalid_arguments", text)
+        say = "Its amount is negative, not finite or in no valid currency" if scoped else text
+        return refusal(core.policy, call, "invalid_arguments", text, say)
     if isinstance(error, PolicyError):
         return refusal(core.policy, call, "policy_error", *cannot_judge(text))
     if isinstance(error, StillRunning):
         return refusal(core.policy, call, "deadline", "its preview ran out of time")
     why = f"its preview failed: {describe_error(error, request.secrets)}"
-    # Scope has not been checked yet, so an error's text could describe someone else's record.
-    scoped = call.run.account is not None or call.run.tenant != DEFAULT_TENANT
     hidden = scoped and not isinstance(error, (*tool.fails_cleanly, BadInput))
     say = f"its preview failed with {type(error).__name__}" if hidden else why
     return refusal(core.policy, call, "preview_failed", why, say)
@@ -208,8 +219,7 @@ def _review(
         verdict, reason = answer if isinstance(answer, tuple) else (answer, "")
         route = _REVIEWS[verdict]
     except Exception as error:
-        if isinstance(error, StillRunning) and error.interruption:
-            raise error.interruption from None
+        pass_on_interruption(error)
         route, reason = "approve", f"it gave no usable answer ({describe_error(error, request.secrets)})"
     if route == "run":
         return decision

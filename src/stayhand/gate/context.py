@@ -21,7 +21,7 @@ class ActionView:
     """The action that a tool, preview or hook is working on."""
 
     def __init__(self, action: Action, arguments: Callable[[], dict[str, Any]], ends_at: int | None = None) -> None:
-        self._action, self._arguments, self._ends_at = action, arguments, ends_at
+        self._action, self._arguments, self.ends_at = action, arguments, ends_at
         self.outer = views.get()
         self.request_id = action.request_id
         """The far side's id, if the tool noted one."""
@@ -64,7 +64,7 @@ class ActionView:
     @property
     def deadline(self) -> datetime | None:
         """When the gate stops waiting for this call."""
-        return optional_datetime(self._ends_at)
+        return optional_datetime(self.ends_at)
 
     @property
     def provenance(self) -> dict[str, str | None]:

@@ -3,8 +3,8 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
@@ -71,6 +71,15 @@ class Core:
         self.announcing: set[int] = set()  # outbox messages whose callbacks are running
         self.chores: list[Callable[[], None]] = [self.forget_ended]
         self.keeper = Keeper(self.ledger, self.holder, self.chores)
+
+    @contextmanager
+    def drives(self, action_id: str) -> Iterator[None]:
+        """Keeps this process's worker off an action that its caller is about to carry out."""
+        self.driving.add(action_id)
+        try:
+            yield
+        finally:
+            self.driving.discard(action_id)
 
     def remember_owner(self, run: Run) -> None:
         """The ledger knows a run only from its first action, so recent ones are also checked here."""

@@ -35,14 +35,11 @@ def carry_out(core: Core, action_id: str) -> Steps[None]:
 
 def carry_out_for_caller(core: Core, action: Action) -> Steps[Outcome[Any]]:
     """On the caller's own thread or loop, if no other worker gets there first."""
-    core.driving.add(action.id)
-    try:
+    with core.drives(action.id):
         if action.is_composite:
             yield from carry_out(core, action.id)
         elif (outcome := (yield from release(core, action, for_caller=True))).status != "running":
             return outcome
-    finally:
-        core.driving.discard(action.id)
     yield from until_at_rest(core, action.id)
     return core.watch.outcome(action.id)
 
@@ -54,16 +51,13 @@ def confirm_by_phrase(core: Core, action_id: str, phrase: str) -> Steps[Outcome[
     theirs = run.tenant == action.call.run.tenant and (frame is None or run.account in (None, action.call.owner))
     if action.call.gate != core.name or not theirs:
         raise NotFound(f"there is no action {action_id} for this gate and account")
-    core.driving.add(action_id)
-    try:
+    with core.drives(action_id):
         action = core.ledger.transact(
             lock_for(action), lambda session: confirming.confirm_by_phrase(session, fresh(session, action_id), phrase)
         )
         here = action.call.tool in core.tools and (not action.live or action.id in core.parked)
         if action.status == "ready" and here and not action.needs_caller:
             return (yield from carry_out_for_caller(core, action))
-    finally:
-        core.driving.discard(action_id)
     wrong = action.status == "awaiting_confirmation"
     return core.watch.present(action, note="What was typed is not the phrase." if wrong else "")
 

@@ -1,11 +1,10 @@
-"""The ways into the pipeline: a guarded function, a call by name, and `with gate.run(...)`."""
+"""The ways into the pipeline: a guarded function, and a call by name."""
 
 import functools
-from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
-from contextvars import ContextVar, Token
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import Any
 
 import msgspec
 
@@ -15,7 +14,7 @@ from stayhand.gate.context import ActionView, views
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive, drive_async
 from stayhand.gate.pipeline import Given, guarded_call, refused, unavailable
-from stayhand.gate.runs import IMPLICIT, Frame, OpenRun, frame_for, frames, open_run, verify
+from stayhand.gate.runs import IMPLICIT, frame_for
 from stayhand.gate.steps import Steps
 from stayhand.gate.tool import NO_EFFECT, Tool
 from stayhand.ledger import actions
@@ -23,48 +22,9 @@ from stayhand.ledger.session import Session
 from stayhand.model.action import Call
 from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.outcome import Outcome
-from stayhand.model.run import Run
 from stayhand.model.text import storable, visible
 from stayhand.model.values import MAX_BYTES
 from stayhand.oversight.lapses import lock_for
-
-P = ParamSpec("P")
-Q = ParamSpec("Q")
-T = TypeVar("T")
-R = TypeVar("R", covariant=True)
-D = TypeVar("D", covariant=True)
-
-
-class Guarded(Protocol[P, R, D]):
-    """What `@gate.tool` gives: a real function, with a `dry_run`."""
-
-    __name__: str
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
-
-    def dry_run(self, *args: P.args, **kwargs: P.kwargs) -> D: ...
-
-    @overload
-    def __get__(self, instance: None, owner: type, /) -> Self: ...
-    @overload
-    def __get__(self: "Guarded[Concatenate[Any, Q], R, D]", instance: object, owner: type, /) -> Callable[Q, R]: ...
-
-
-Async = Coroutine[Any, Any, T]
-
-
-class GuardsWrite(Protocol):
-    @overload
-    def __call__(self, function: Callable[P, Async[T]], /) -> Guarded[P, Async[Outcome[T]], Async[Outcome[T]]]: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, function: Callable[P, T], /) -> Guarded[P, Outcome[T], Outcome[T]]: ...
-
-
-class GuardsRead(Protocol):
-    @overload
-    def __call__(self, function: Callable[P, Async[T]], /) -> Guarded[P, Async[T], Async[Outcome[T]]]: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, function: Callable[P, T], /) -> Guarded[P, T, Outcome[T]]: ...
 
 
 @dataclass(slots=True)
@@ -138,7 +98,7 @@ def _note_unheard(core: Core, outcome: Outcome[Any]) -> None:
         actions.save(session, action, action.but(unanswered=True), event="unheard")
 
     if outcome.status == "done" and outcome.id and outcome.kind != "read":
-        core.ledger.transact(lock_for(outcome._action), write)
+        core.ledger.transact(lock_for(outcome.record), write)
 
 
 def call_by_name(core: Core, name: str, arguments: object, call_id: str | None, dry_run: bool) -> Steps[Outcome[Any]]:
@@ -175,46 +135,3 @@ def parse_arguments(arguments: object) -> Mapping[str, Any]:
     if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
         raise BadInput("the arguments must be a JSON object")
     return arguments
-
-
-class RunBlock:
-    """What `gate.run(...)` gives. Entering it gives the `Run`."""
-
-    def __init__(self, core: Core, fields: dict[str, Any]) -> None:
-        self._core, self._fields = core, fields
-        self._tokens: list[Token[Frame | None]] = []
-
-    def __enter__(self) -> Run:
-        opened = self._open()
-        self._verify(opened)
-        return self._enter(opened)
-
-    def __exit__(self, *exception: object) -> None:
-        frames.reset(self._tokens.pop())
-
-    async def __aenter__(self) -> Run:
-        import asyncio
-
-        opened = self._open()
-        if not opened.verified:
-            await asyncio.to_thread(self._verify, opened)
-        return self._enter(opened)
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.__exit__()
-
-    def _open(self) -> OpenRun:
-        return open_run(self._fields, self._core)
-
-    def _verify(self, opened: OpenRun) -> None:
-        if not opened.verified:
-            with suppress(LedgerUnavailable):  # then its first call checks instead
-                self._core.ledger.read(lambda session: verify(session, self._core.name, opened.run))
-                opened.verified = True
-            self._core.remember_owner(opened.run)
-
-    def _enter(self, opened: OpenRun) -> Run:
-        outer = frames.get()
-        self._core.opened_a_run = True
-        self._tokens.append(frames.set(Frame(self._core, opened, bool(outer and outer.planning), outer)))
-        return opened.run

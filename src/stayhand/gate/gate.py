@@ -15,10 +15,12 @@ from stayhand.gate.agent_tools import agent_tools
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive, drive_async
 from stayhand.gate.duties import confirm_by_phrase
-from stayhand.gate.entry import GuardsRead, GuardsWrite, RunBlock, call_async, call_by_name, guard
+from stayhand.gate.entry import call_async, call_by_name, guard
 from stayhand.gate.lifecycle import Lifecycle
 from stayhand.gate.planning import Plan
+from stayhand.gate.run_block import RunBlock
 from stayhand.gate.runs import IMPLICIT, Frame, describe_run, frame_for
+from stayhand.gate.signatures import GuardsRead, GuardsWrite
 from stayhand.gate.tool import Declaration, Hook, Options, Tool
 from stayhand.gate.worker import CONCURRENCY
 from stayhand.ledger import actions

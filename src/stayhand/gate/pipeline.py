@@ -18,7 +18,7 @@ from stayhand.gate.recording import refuse, stopped
 from stayhand.gate.releasing import TURN_PATIENCE, is_due, release
 from stayhand.gate.repeats import Turn, in_run_marks, same_run
 from stayhand.gate.runs import IMPLICIT, Frame, frame_for, verify
-from stayhand.gate.steps import Steps, StillRunning, pauses
+from stayhand.gate.steps import Steps, StillRunning, pass_on_interruption, pauses
 from stayhand.gate.telemetry import observed
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT, Request, Tool
@@ -75,10 +75,11 @@ def guarded_call(
             secrets = {name: pack_result(named[name], ()) for name in tool.secret if name in named}
             why = masked(storable(str(error)), spellings(secrets))
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", why), dry_run)
-        manner = partial(Manner, Turn(enclosing_ids()), dry_run, frame.planning, deliberate, perform)
-        if tool.ungated and not core.misspelt_rule(tool):
-            return (yield from _read(core, tool, frame, request, dry_run, manner))
-        outcome = yield from _decide_and_act(core, tool, frame, request, manner())
+        ungated = tool.ungated and not core.misspelt_rule(tool)
+        if ungated and (read := (yield from _read(core, tool, frame, request, dry_run))):
+            return read
+        manner = Manner(Turn(enclosing_ids()), dry_run, frame.planning, deliberate, perform)
+        outcome = yield from _decide_and_act(core, tool, frame, request, manner)
     except LedgerUnavailable as error:
         return unavailable(core, call, error)
     return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
@@ -131,10 +132,8 @@ def _past_deadline(core: Core, call: Call) -> Decision | None:
     return None
 
 
-def _read(
-    core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool, manner: Callable[[], Manner]
-) -> Steps[Outcome[Any]]:
-    """A read that the policy does not gate is checked, but not recorded."""
+def _read(core: Core, tool: Tool, frame: Frame, request: Request, dry_run: bool) -> Steps[Outcome[Any] | None]:
+    """A read that the policy does not gate is checked, but not recorded. None if it must ask after all."""
     call = request.call
     if stop := core.ledger.read(lambda s: switches.conditions(s, core.name, tool.name, call.run)).stop:
         return refused(core, call, stopped(core, call, stop), dry_run)
@@ -144,7 +143,7 @@ def _read(
         if case.ruling.decision.refused:
             return refused(core, call, case.ruling.decision, dry_run, case.ruling.out_of_scope)
         if case.ruling.decision.asks:
-            return (yield from _decide_and_act(core, tool, frame, request, manner()))
+            return None
     if dry_run:
         return Outcome(Action(call=call, status="previewed", decision=_READ, created_at=0), dry_run=True)
     view = unrecorded_view(core, tool, frame, call, request.values)
@@ -152,8 +151,7 @@ def _read(
     try:
         value = yield step
     except StillRunning as slow:
-        if slow.interruption:
-            raise slow.interruption from None
+        pass_on_interruption(slow)
         return refused(core, call, refusal(core.policy, call, "deadline", "it ran out of time"))
     return Outcome(
         Action(call=call, status="done", decision=_READ, created_at=0), result=value, secrets=request.secrets

@@ -45,12 +45,12 @@ def _fate(session: Session, core: Core, action: Action) -> tuple[Fate, str]:
         return "skipped", f"it is now {action.status}"
     if core.process_stop() or switches.conditions(session, call.gate, call.tool, call.run).stop:
         return "skipped", "it is stopped"
+    if action.status == "undo_failed":
+        return "skipped", "someone tried to restore it, and that failed"
     if not call.purgeable:
         return "forgotten", "its undo window has closed, so its restore data goes"
     if call.tool not in core.tools or core.tools[call.tool].declared.purge is None:
         return "skipped", "this gate no longer has the tool's purge"
-    if action.status == "undo_failed":
-        return "skipped", "someone tried to restore it, and that failed"
     if later := later_action(session, action):
         if (status := actions.get(session, later).status) in OPEN:
             return "skipped", f"a later action on it, {later}, is {status}"
@@ -77,6 +77,6 @@ def _purge_one(core: Core, action: Action) -> Steps[tuple[Fate, str]]:
         return decided[0]
     tool, request = core.tools[action.call.tool], core.recall(action, whole=False)
     outcome = yield from attempt(core, tool, delayed_frame(core, action.call.run), request, claimed, PURGE)
-    ended = outcome._action
+    ended = outcome.record
     fates: dict[str, Fate] = {"purged": "purged", "purge_unknown": "unknown"}
     return fates.get(ended.status, "spared" if ended.spared else "failed"), ended.error or ""

@@ -7,7 +7,7 @@ from stayhand.gate.cases import describe_error, invoke
 from stayhand.gate.context import ActionView
 from stayhand.gate.core import Core
 from stayhand.gate.runs import delayed_frame
-from stayhand.gate.steps import Steps, StillRunning
+from stayhand.gate.steps import Steps, pass_on_interruption
 from stayhand.gate.tool import Request
 from stayhand.ledger import actions, switches
 from stayhand.ledger.session import Session
@@ -39,8 +39,7 @@ def reconcile(core: Core, action: Action) -> Steps[None]:
         try:
             happened = yield invoke(core, tool, frame, view, tool.declared.check, view)
         except Exception as error:
-            if isinstance(error, StillRunning) and error.interruption:
-                raise error.interruption from None
+            pass_on_interruption(error)
             _log.warning("stayhand: the check of %s failed: %s", action.id, describe_error(error, known.secrets))
     if not isinstance(happened, bool):
         happened = None  # only True and False are answers

@@ -155,8 +155,7 @@ class _Check:
             return send_overdue(session, action)
         if case is None or (case.resolved and self._core.policy_with(session, policy_hash) is not self._rulings[-1][0]):
             return None
-        own = Marks(case.call)
-        if case.resolved and not action.is_read and self._turn.must_wait(Earlier(session, own, turn_marks(own))):
+        if case.resolved and not action.is_read and self._must_wait(session, action, Marks(case.call)):
             return None
         decision = self._rulings[0][1].decision
         for _, ruling in self._rulings[1:]:
@@ -188,6 +187,12 @@ class _Check:
                 paused=False,
             ),
         )
+
+    def _must_wait(self, session: Session, action: Action, own: Marks) -> bool:
+        earlier = Earlier(session, own, turn_marks(own))
+        # Its approver was told of an attempt that had already timed out, but not of one that started since.
+        told_until = action.created_at if action.approvals else 0
+        return self._turn.must_wait(earlier) or any((other.ran_at or 0) > told_until for other in earlier.overrunning())
 
     def _difference(self, action: Action, case: Case) -> dict[str, str]:
         decided, now = action.call.effect, case.call.effect

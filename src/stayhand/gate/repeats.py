@@ -76,6 +76,10 @@ class Earlier:
                 return self._same_operation(action)
         return None
 
+    def overrunning(self) -> list[Action]:
+        """Attempts on its targets that ran out of time, and have not returned."""
+        return [action for action in self.bearing(self.own.wrote()) if action.status in IN_DOUBT and action.holder]
+
     def with_objections(self, decision: Decision) -> Decision:
         """Models reword their retries, so a call that is merely like an earlier one asks."""
         for action in self.bearing(self.own.same_amount()):
@@ -84,9 +88,8 @@ class Earlier:
         for action in self.bearing(self.own.in_doubt()):
             if action.status in OPEN or self._age(action) < DAY:
                 self._doubt(action, "is like it, and its caller never learned whether that one happened")
-        for action in self.bearing(self.own.wrote()):
-            if action.status in IN_DOUBT and action.holder:
-                self.objections.append(Objection("conflict", f"{action.id} timed out on this target, and still runs"))
+        for action in self.overrunning():
+            self.objections.append(Objection("conflict", f"{action.id} timed out on this target, and still runs"))
         for action in self.bearing(self.own.overruled()):
             if self._same_run(action):
                 why = f"a person already overruled {action.id} ({action.status}), on the same target or recipient"

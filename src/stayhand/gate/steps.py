@@ -67,6 +67,12 @@ class StillRunning(Exception):
         self.interruption = interruption  # none for a timeout
 
 
+def pass_on_interruption(error: BaseException) -> None:
+    """Ctrl-C or a cancellation is for the caller, and no failure of the hook that it interrupted."""
+    if isinstance(error, StillRunning) and error.interruption:
+        raise error.interruption from None
+
+
 class Abandoned(BaseException):
     """The caller was cancelled before this step, so the step was not taken."""
 

@@ -19,7 +19,7 @@ _one_question_at_a_time = threading.Lock()
 
 
 def put_to_terminal(core: Core, outcome: Outcome[Any]) -> Steps[Outcome[Any]]:
-    while outcome.status == "awaiting_approval" and not outcome.dry_run and not outcome._foreign:
+    while outcome.status == "awaiting_approval" and not outcome.dry_run and not outcome.foreign:
         action_id = outcome.id
         core.driving.add(action_id)  # once approved it runs here, on the caller's thread
         try:

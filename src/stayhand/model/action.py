@@ -14,7 +14,7 @@ from stayhand.model.decision import Decision
 from stayhand.model.effect import Effect
 from stayhand.model.instants import SECOND, system_now, to_instant
 from stayhand.model.run import Run
-from stayhand.model.status import ACTIVE, ASKING, IN_DOUBT, Status
+from stayhand.model.status import ACTIVE, ASKING, DROPPED, IN_DOUBT, Status
 from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL, Kind
 
 LEASE = 30 * SECOND
@@ -186,7 +186,8 @@ class Action(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def approved(self) -> bool:
-        return bool(self.approvals) and self.status not in ASKING
+        """It has every approval that it needs. One that ended unrun may have had only some."""
+        return bool(self.approvals) and self.status not in ASKING and self.status not in DROPPED
 
     @property
     def overruled(self) -> bool:

@@ -15,6 +15,8 @@ from stayhand.model.text import identifier, listed, shorten
 from stayhand.model.values import pack, shown, unpack
 
 _ADDRESS_BREAK = re.compile(r"[\s<>,;\"()]+")
+_LIST_BREAK = re.compile("[,;]")
+_NAMED = re.compile('[<"(]')
 _BINDING = (
     "tenant",
     "account",
@@ -147,10 +149,12 @@ def addresses(recipients: Any) -> list[str]:
     """One entry for each real recipient, so that `"a@x.com, B <b@y.com>"` cannot pass as one."""
     found: dict[str, str] = {}
     for entry in distinct(recipients):
-        parts = [part for part in _ADDRESS_BREAK.split(entry) if "@" in part]
-        for recipient in parts or [entry.strip()]:
-            found.setdefault(recipient.lower(), recipient)
-    return list(found.values())
+        # In `"root, a@x.com"` both get it. Only beside `<`, a quote or a bracket can a comma be part of a name.
+        for item in _LIST_BREAK.split(entry) if "@" in entry and not _NAMED.search(entry) else [entry]:
+            parts = [part for part in _ADDRESS_BREAK.split(item) if "@" in part]
+            for recipient in parts or [item.strip()]:
+                found.setdefault(recipient.lower(), recipient)
+    return [recipient for recipient in found.values() if recipient]
 
 
 def _consequences(given: Any) -> list[Consequence]:

@@ -108,7 +108,8 @@ class Marks:
 
 def _addresses_in(packed: object) -> list[str]:
     if isinstance(packed, str):
-        return [address.lower() for address in addresses(packed)] if len(packed) < 400 and "@" in packed else []
+        found = addresses(packed) if len(packed) < 400 and "@" in packed else []
+        return [address.lower() for address in found if "@" in address]
     items = packed.values() if isinstance(packed, dict) else packed if isinstance(packed, list) else ()
     return [address for item in items for address in _addresses_in(item)]
 
@@ -161,6 +162,6 @@ def changed_marks(old: Action | None, new: Action, marks: Marks | None = None) -
 
 def _introduced(action: Action | None) -> set[str]:
     """Strangers stop being strangers, in this run, while a person's approval of them stands."""
-    if action is None or not action.approved or action.overruled or action.status == "superseded":
+    if action is None or not action.approved or action.overruled:
         return set()
     return set(action.decision.strangers)

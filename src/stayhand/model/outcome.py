@@ -44,7 +44,7 @@ class Outcome(Generic[T]):
     `str(outcome)` is compact JSON, written for a model.
     """
 
-    __slots__ = ("_action", "_foreign", "_note", "_result", "_secrets", "_watcher", "dry_run", "repeat", "steps")
+    __slots__ = ("_note", "_result", "_secrets", "_watcher", "dry_run", "foreign", "record", "repeat", "steps")
 
     __pydantic_serializer__ = _PydanticSerializer()
 
@@ -61,82 +61,87 @@ class Outcome(Generic[T]):
         note: str = "",
         steps: Sequence[Outcome[Any]] = (),
     ) -> None:
-        self._action, self._watcher, self._result, self._note = action, watcher, result, note
+        self.record = action  # for stayhand's own modules: it holds what a model may never see
+        self._watcher, self._result, self._note = watcher, result, note
         self._secrets = secrets  # to mask in `result`, which is the tool's own value
-        self._foreign = foreign  # of another run, so this one's agent cannot cancel or undo it
+        self.foreign = foreign  # of another run, so this one's agent cannot cancel or undo it
         self.repeat, self.dry_run, self.steps = repeat, dry_run, list(steps)
+
+    @property
+    def _action(self) -> Action:
+        return self.record
 
     @property
     def id(self) -> str:
         """Empty if nothing was recorded: a dry run, an ungated read, or an unreachable ledger."""
-        return self._action.id
+        return self.record.id
 
     @property
     def tool(self) -> str:
-        return self._action.call.tool
+        return self.record.call.tool
 
     @property
     def run_id(self) -> str:
-        return self._action.call.run.id
+        return self.record.call.run.id
 
     @property
     def status(self) -> Status:
-        return self._action.status
+        return self.record.status
 
     @property
     def code(self) -> Code | None:
         """Why it was refused, or is waiting."""
         explains = self.status == "refused" or self.status in WAITING or not self.id
-        return self._action.decision.code if explains else None
+        return self.record.decision.code if explains else None
 
     @property
     def route(self) -> Route:
-        return self._action.decision.route
+        return self.record.decision.route
 
     @property
     def kind(self) -> Kind:
-        return self._action.decision.kind
+        return self.record.decision.kind
 
     @property
     def tier(self) -> str | None:
-        return self._action.decision.tier
+        return self.record.decision.tier
 
     @property
     def strangers(self) -> list[str]:
-        return list(self._action.decision.strangers)
+        return list(self.record.decision.strangers)
 
     @property
     def why(self) -> list[str]:
         """The reasons, for people. They may name tiers and facts, so `str(outcome)` leaves them out."""
-        return list(self._action.decision.why)
+        return list(self.record.decision.why)
 
     @property
     def message(self) -> str:
-        return f"{message(self._action, repeat=self.repeat, dry_run=self.dry_run)} {self._note}".strip()
+        return f"{message(self.record, repeat=self.repeat, dry_run=self.dry_run)} {self._note}".strip()
 
     @property
     def result(self) -> T | None:
-        return cast("T | None", unpack(self._action.result) if self._result is STORED else self._result)
+        return cast("T | None", unpack(self.record.result) if self._result is STORED else self._result)
 
     @property
     def effect(self) -> Effect:
-        return self._action.effect.public()
+        return self.record.effect.public()
 
     @property
     def digest(self) -> str:
-        return self._action.digest
+        return self.record.digest
 
     @property
     def superseded_by(self) -> str | None:
-        return self._action.superseded_by
+        return self.record.superseded_by
 
     @property
     def release_at(self) -> datetime | None:
-        return optional_datetime(self._action.release_at if self.status == "held" else None)
+        return optional_datetime(self.record.release_at if self.status == "held" else None)
 
     @property
     def undo_until(self) -> datetime | None:
-        return optional_datetime(self._action.undo_until if self._action.call.reversible else None)
+        return optional_datetime(self.record.undo_until if self.record.call.reversible else None)
 
     @property
     def undo(self) -> dict[str, Any] | None:
@@ -144,7 +149,7 @@ class Outcome(Generic[T]):
 
     @property
     def cancel(self) -> dict[str, Any] | None:
-        return self._ready_call("cancel_action", self.status in WAITING and not self._action.plan)
+        return self._ready_call("cancel_action", self.status in WAITING and not self.record.plan)
 
     @property
     def commit(self) -> dict[str, Any] | None:
@@ -165,7 +170,7 @@ class Outcome(Generic[T]):
 
     def to_dict(self) -> dict[str, Any]:
         """What the model is told, as ordinary JSON values."""
-        effect = self._action.effect
+        effect = self.record.effect
         fields = {
             "id": self.id,
             "status": self.status,
@@ -173,7 +178,7 @@ class Outcome(Generic[T]):
             "message": self.message,
             "repeat": self.repeat,
             "dry_run": self.dry_run,
-            "result_cut": self._action.result_cut and self._result is STORED,
+            "result_cut": self.record.result_cut and self._result is STORED,
             "changes": effect.changes if self.status == "previewed" else None,
             "consequences": [item.text for item in effect.consequences if not item.reversible],
             "release_at": self.release_at,
@@ -185,7 +190,7 @@ class Outcome(Generic[T]):
             "steps": [step.to_dict() for step in self.steps],
         }
         told = {name: value for name, value in fields.items() if value}
-        packed = self._action.result if self._result is STORED else pack_result(self._result, self._secrets)
+        packed = self.record.result if self._result is STORED else pack_result(self._result, self._secrets)
         if packed is not None:
             told["result"] = shown(packed)
         return cast("dict[str, Any]", msgspec.to_builtins(told))
@@ -203,6 +208,6 @@ class Outcome(Generic[T]):
         return f"Outcome({self})"
 
     def _ready_call(self, tool: str, offered: bool) -> dict[str, Any] | None:
-        if not offered or not self.id or self._foreign:
+        if not offered or not self.id or self.foreign:
             return None
         return {"tool": tool, "arguments": {"action_id": self.id}}

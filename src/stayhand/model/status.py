@@ -53,27 +53,23 @@ STANDING = ACTIVE | IN_DOUBT | frozenset[Status](["done", "undo_failed", "purged
 """It has or may have taken effect, and has not been taken back."""
 RAN = STANDING | frozenset[Status](["undone"])
 
-_DROPPED: set[Status] = {"cancelled", "expired", "refused", "superseded"}
+DROPPED = frozenset[Status](["cancelled", "expired", "refused", "superseded"])
+"""It waited, and ended without running."""
+
 TRANSITIONS: dict[Status, set[Status]] = {
-    "planned": {"running", *_DROPPED},
-    "previewed": {"ready", *_DROPPED},
-    "held": {"ready", "running", "awaiting_approval", "rejected", *_DROPPED},
-    "awaiting_confirmation": {"held", "ready", "awaiting_approval", "rejected", *_DROPPED},
-    "awaiting_approval": {"held", "ready", "rejected", *_DROPPED},
-    "ready": {"running", "held", "awaiting_approval", "rejected", *_DROPPED},
-    "running": {
-        "done",
-        "failed",
-        "unknown",
-        "ready",
-        "planned",
-    },  # the last two: paused, stopped or unstarted
+    "planned": {"running", *DROPPED},
+    "previewed": {"ready", *DROPPED},
+    "held": {"ready", "running", "awaiting_approval", "rejected", *DROPPED},
+    "awaiting_confirmation": {"held", "ready", "awaiting_approval", "rejected", *DROPPED},
+    "awaiting_approval": {"held", "ready", "rejected", *DROPPED},
+    "ready": {"running", "held", "awaiting_approval", "rejected", *DROPPED},
+    "running": {"done", "failed", "unknown", "ready", "planned"},  # the last two: paused, stopped or unstarted
     "unknown": {"done", "failed", "running"},
     "done": {"undoing", "purging", "failed"},  # to failed and back: a late result overturns a verdict
     "failed": {"done"},
     "undoing": {"undone", "undo_failed", "undo_unknown"},
     "undo_unknown": {"undone", "undo_failed"},
-    "undo_failed": {"undoing", "undone", "purging"},
+    "undo_failed": {"undoing", "undone"},
     "undone": {"undo_failed"},
     "purging": {"purged", "done", "purge_unknown"},
     "purge_unknown": {"purged", "done"},

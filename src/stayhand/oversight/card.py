@@ -44,86 +44,86 @@ class Card(Outcome[Any]):
 
     @property
     def gate(self) -> str:
-        return self._action.call.gate
+        return self.record.call.gate
 
     @property
     def run(self) -> Run:
-        return replace(self._action.call.run, facts=shown(self._action.call.run.facts))
+        return replace(self.record.call.run, facts=shown(self.record.call.run.facts))
 
     @property
     def account(self) -> str | None:
-        return self._action.call.owner
+        return self.record.call.owner
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return cast("dict[str, Any]", {name: shown(value) for name, value in self._action.call.arguments.items()})
+        return cast("dict[str, Any]", {name: shown(value) for name, value in self.record.call.arguments.items()})
 
     @property
     def effect(self) -> Effect:
-        effect = self._action.effect
+        effect = self.record.effect
         return replace(effect.public(), facts=shown(effect.facts), contact=effect.contact)
 
     @property
     def headline(self) -> str:
-        return visible(describe(self._action))
+        return visible(describe(self.record))
 
     @property
     def their_summary(self) -> str:
         """For the party affected, who is never shown targets or recipients: those can be other people's."""
-        return self._action.effect.summary or self.tool.replace("_", " ").capitalize()
+        return self.record.effect.summary or self.tool.replace("_", " ").capitalize()
 
     @property
     def their_headline(self) -> str:
-        extent = shorten("; ".join(replace(self._action.effect, recipients=[]).extent()), 500)
+        extent = shorten("; ".join(replace(self.record.effect, recipients=[]).extent()), 500)
         return visible(shorten(self.their_summary.rstrip("."), 500) + (f" ({extent})" if extent else ""))
 
     @property
     def state(self) -> str:
         """Its status and time left, in words."""
-        edit = "an edit waits for a worker" if self._action.edit is not None else ""
-        stalled = "fell due during a stop" if self._action.stalled and self.status in WAITING else ""
+        edit = "an edit waits for a worker" if self.record.edit is not None else ""
+        stalled = "fell due during a stop" if self.record.stalled and self.status in WAITING else ""
         return ", ".join(filter(None, [self.status.replace("_", " "), edit, stalled, self.time_left]))
 
     @property
     def owner(self) -> str:
         """Whose it is, in words."""
-        return (f"account {self.account}, " if self.account else "") + f"tenant {self._action.call.run.tenant}"
+        return (f"account {self.account}, " if self.account else "") + f"tenant {self.record.call.run.tenant}"
 
     @property
     def created_at(self) -> datetime:
-        return to_datetime(self._action.created_at)
+        return to_datetime(self.record.created_at)
 
     @property
     def approved_by(self) -> list[str]:
-        return [approval.by for approval in self._action.approvals]
+        return [approval.by for approval in self.record.approvals]
 
     @property
     def error(self) -> str | None:
-        return self._action.error
+        return self.record.error
 
     @property
     def version(self) -> int:
         """Grows with each change of state."""
-        return self._action.version
+        return self.record.version
 
     @property
     def plan(self) -> str | None:
         """The plan of which it is a step."""
-        return self._action.plan
+        return self.record.plan
 
     @property
     def is_composite(self) -> bool:
-        return self._action.is_composite
+        return self.record.is_composite
 
     @property
     def being_edited(self) -> bool:
-        return self._action.edit is not None
+        return self.record.edit is not None
 
     @property
     def editable(self) -> dict[str, str]:
         """The arguments that an approver may change, as they would type them."""
-        call = self._action.call
-        if self._action.is_composite or self._action.is_read:
+        call = self.record.call
+        if self.record.is_composite or self.record.is_read:
             return {}
         fixed = (*call.secret, *call.objects)
         return {name: _text(value) for name, value in self.arguments.items() if name not in fixed}
@@ -131,7 +131,7 @@ class Card(Outcome[Any]):
     @property
     def deadline(self) -> Deadline | None:
         """When it releases, expires, or can no longer be undone, if that is still to come."""
-        action = self._action
+        action = self.record
         if self.status == "held":
             verb, at = "runs", action.release_at
         elif self.status in WAITING:
@@ -158,7 +158,7 @@ class Card(Outcome[Any]):
 
     def to_dict(self) -> dict[str, Any]:
         """The whole record, as ordinary JSON values."""
-        action, decision = self._action, self._action.decision
+        action, decision = self.record, self.record.decision
         names = "id status code gate tool kind route tier why strangers digest account run arguments effect"
         times = ("created_at", "release_at", "expires_at", "ran_at", "settled_at", "undo_until")
         record = {name: getattr(self, name) for name in names.split()} | {
@@ -199,7 +199,7 @@ class Card(Outcome[Any]):
         return f"Card({self.id}, {self.status}, {self.headline!r})"
 
     def _content(self) -> Iterator[tuple[str, list[str]]]:
-        action, effect, run = self._action, self._action.effect, self._action.call.run
+        action, effect, run = self.record, self.record.effect, self.record.call.run
         yield "What", [effect.summary or ("(erased)" if action.erased else self.tool)]
         yield "Status", [self.state]
         yield "Changed", [f"{name}: {change}" for name, change in action.call.difference.items()]
@@ -212,7 +212,7 @@ class Card(Outcome[Any]):
         yield "Links", self._destinations(effect.links)
         yield "Changes", _changes(effect.changes)
         yield "Takes effect", [f"{effect.effective_at:%Y-%m-%d %H:%M} UTC" if effect.effective_at else ""]
-        yield ("Steps", [f"{n}. {describe(step._action)} [{step.status}]" for n, step in enumerate(self.steps, 1)])
+        yield ("Steps", [f"{n}. {describe(step.record)} [{step.status}]" for n, step in enumerate(self.steps, 1)])
         yield "Cannot be undone", self._permanent()
         yield "Can be undone", self._reversible()
         yield "Why it asks" if self.status in ASKING else "Why", self.why
@@ -242,10 +242,10 @@ class Card(Outcome[Any]):
         ]
 
     def _permanent(self) -> list[str]:
-        action = self._action
+        action = self.record
         lines = [item.text for item in action.effect.consequences if not item.reversible]
         if action.is_plan:
-            final = [str(n) for n, step in enumerate(self.steps, 1) if not step._action.call.reversible]
+            final = [str(n) for n, step in enumerate(self.steps, 1) if not step.record.call.reversible]
             return [f"step{'s' * (len(final) > 1)} {listed(final, 20)}"] if final else []
         if action.is_read or action.is_composite or action.erased:
             return lines
@@ -254,7 +254,7 @@ class Card(Outcome[Any]):
         return lines if self.kind == "undoable" else [*lines, "others may see it; an undo only offsets it"]
 
     def _reversible(self) -> list[str]:
-        action = self._action
+        action = self.record
         lines = [item.text for item in action.effect.consequences if item.reversible]
         until = action.undo_until if self.undo else action.undo_deadline(self._now) if self.status in WAITING else 0
         if action.call.reversible and until and until > self._now:
@@ -264,7 +264,7 @@ class Card(Outcome[Any]):
     def _needs(self) -> list[str]:
         return [
             f"{count} approval{'s' * (count > 1)}" + (f" from {group}" if group else "")
-            for group, count in self._action.decision.needs.items()
+            for group, count in self.record.decision.needs.items()
             if group or count > 1
         ]
 

@@ -59,7 +59,7 @@ class Delegate(Operator):
         """Why the policy would refuse this person's approval or edit, to tell them before they try."""
         if card.status != "awaiting_approval":
             return None
-        why = why_ineligible(self.ledger.read(lambda s: latest_policy(s, card.gate)), card._action, self.name)
+        why = why_ineligible(self.ledger.read(lambda s: latest_policy(s, card.gate)), card.record, self.name)
         return why and f"You cannot approve this: {why}."
 
     def cannot_approve(self, card: Card) -> str | None:

@@ -34,8 +34,8 @@ def diagnose(operator: Operator) -> list[Finding]:
         version = ledger.read(migrations.version)
         findings = [Finding("ledger", "ok", f"{ledger.driver.name}, format {version}")]
         findings += [Finding("ledger", "problem", text) for text in ledger.driver.health()]
-        pending = [card._action for card in operator.actions(status=OPEN | {"undo_failed"})]
-        recent = [card._action for card in operator.actions(limit=_RECENT_ACTIONS)]
+        pending = [card.record for card in operator.actions(status=OPEN | {"undo_failed"})]
+        recent = [card.record for card in operator.actions(limit=_RECENT_ACTIONS)]
         findings += ledger.read(
             lambda s: [
                 *_workers(s, pending),

@@ -52,10 +52,7 @@ def resolve(session: Session, action: Action, happened: bool, about: str | None,
         raise cannot("resolve", action, "only an unknown outcome can be resolved")
     if action.is_composite:
         raise cannot("resolve", action, "it will follow the action that it waits on; resolve that one")
-    if about not in (
-        None,
-        action.status,
-    ):  # "it happened" was said of the call, and it is now its undo that is in doubt
+    if about not in (None, action.status):  # "it happened" was said of the call, and now its undo is in doubt
         raise cannot("resolve", action, "the question has changed; look at it again")
     phase = PHASE_OF[action.status]
     if happened:

@@ -16,8 +16,7 @@ from stayhand.oversight.lapses import lapse
 def erase(session: Session, gate: str | None, tenant: str, account: str, by: str, via: str) -> list[str]:
     """The session excludes every other writer."""
     theirs = [lapse(session, action) for action in _belonging_to(session, gate, tenant, account)]
-    # Erasing a soft deletion's restore data would leave its rows unpurged for ever.
-    unfinished = [a for a in theirs if a.status in OPEN or (a.awaits_purge and a.call.purgeable)]
+    unfinished = [action for action in theirs if action.status in OPEN or _may_be_purged(action, session.now)]
     if unfinished:
         states = [f"{a.id} ({a.status if a.status in OPEN else 'not yet purged'})" for a in unfinished]
         raise Error(f"cannot erase {account} until its actions have ended: {listed(states)}")
@@ -29,6 +28,12 @@ def erase(session: Session, gate: str | None, tenant: str, account: str, by: str
         actions.save(session, action, _emptied(action), event=chain.ERASED, by=by, via=via)
     marks.forget(session, ids)
     return ids + manual.erase(session, gate, tenant, account)
+
+
+def _may_be_purged(action: Action, now: int) -> bool:
+    """Erasing a soft deletion's restore data would leave its rows unpurged for ever."""
+    stranded = action.status == "undo_failed" and (action.undo_until or 0) <= now  # neither undo nor purge takes it
+    return action.awaits_purge and action.call.purgeable and not stranded
 
 
 def _belonging_to(session: Session, gate: str | None, tenant: str, account: str) -> list[Action]:

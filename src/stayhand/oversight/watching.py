@@ -1,5 +1,6 @@
 """An action's outcome now, and waiting for it to settle."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from stayhand.model.errors import LedgerUnavailable
 from stayhand.model.outcome import Outcome
 from stayhand.model.status import IN_DOUBT, OPEN
 from stayhand.oversight.lapses import current, lock_for
+from stayhand.oversight.signals import listening
 
 T = TypeVar("T")
 
@@ -50,11 +52,13 @@ class Watch:
         return self.present(action)
 
     def wait(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]:
-        for pause in _pauses(timeout):
-            time.sleep(pause)
-            latest = self._look(outcome)
-            if _settled(outcome, latest):
-                break
+        with listening(outcome.id, news := threading.Event()):
+            for pause in _pauses(timeout):
+                news.wait(pause)
+                news.clear()
+                latest = self._look(outcome)
+                if _settled(outcome, latest):
+                    break
         return latest
 
     async def wait_async(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]:
@@ -77,7 +81,7 @@ class Watch:
 
 
 def _settled(first: Outcome[Any], latest: Outcome[Any]) -> bool:
-    action = latest._action
+    action = latest.record
     if action.status in IN_DOUBT:
         # News, unless the waiter knew it already or the gate is still finding out.
         return first.status != action.status and not (action.holder or action.check_at)
@@ -87,7 +91,7 @@ def _settled(first: Outcome[Any], latest: Outcome[Any]) -> bool:
 
 
 def _pauses(timeout: float | None) -> Iterator[float]:
-    end, pause = time.monotonic() + (float("inf") if timeout is None else timeout), 0.002
+    end, pause = time.monotonic() + (float("inf") if timeout is None else timeout), 0.005
     yield 0
     while (left := end - time.monotonic()) > 0:
         yield min(pause, left)
