@@ -1,6 +1,7 @@
 """Races stayhand against its rivals and the floor, and prints Markdown. A missed target is reported, not an error."""
 
 import argparse
+import signal
 import sys
 import tempfile
 import time
@@ -64,4 +65,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its PostgreSQL is stopped too
     main()
