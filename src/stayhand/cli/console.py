@@ -1,7 +1,6 @@
 """`console`."""
 
 import os
-import socket
 import sys
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Annotated
@@ -12,8 +11,9 @@ import typer
 from stayhand.cli.common import AsOption, StoreOption, checked_name, load_gate, open_operator
 from stayhand.cli.running import ending_signals
 from stayhand.cli.users import SettingsOption
-from stayhand.model.errors import BadInput, Error
+from stayhand.model.errors import BadInput
 from stayhand.model.text import visible
+from stayhand.oversight.listening import listen
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -62,7 +62,7 @@ def console(
             )
         app = create_app(ledger, settings, hosts=[host], lone_user=None if has_team else operator.name)
         app.root_path = urlsplit(settings.public_url or "").path
-        listener = stack.enter_context(closing(_listen(host, port)))
+        listener = stack.enter_context(closing(listen(host, port)))
         # Uvicorn raises the signal again once it has shut down. That must not end what the worker has in hand.
         received = stack.enter_context(ending_signals())
         notifier = Notifier(ledger, settings)
@@ -81,14 +81,6 @@ def console(
         )
         if not received:
             uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    """Before any link is printed, so that it cannot lead to some other program on the port."""
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise Error(f"cannot listen on {host}, port {port}: {error.strerror}; try another --port or --host") from None
 
 
 def _announce(app: "FastAPI", host: str, port: int, gate: str | None) -> None:

@@ -1,5 +1,8 @@
 """A JSON Schema for editors. It must not underline anything that the loader accepts."""
 
+import ast
+import inspect
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -13,6 +16,16 @@ _YES_OR_NO = "^([Yy]([Ee][Ss])?|[Nn][Oo]?|[Oo]([Nn]|[Ff][Ff])|[Tt]([Rr][Uu][Ee])
 
 def json_schema(model: type[Section]) -> dict[str, Any]:
     return {"$schema": _AsTyped.schema_dialect, **model.model_json_schema(schema_generator=_AsTyped)}
+
+
+def _descriptions(section: type[Section]) -> dict[str, str]:
+    """Its attributes' docstrings. Pydantic can read these itself, but does so at every import."""
+    definition: Any = ast.parse(inspect.getsource(section)).body[0]
+    return {
+        ast.unparse(field.target): inspect.cleandoc(ast.literal_eval(following.value))
+        for field, following in pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr)
+    }
 
 
 class _AsTyped(GenerateJsonSchema):
@@ -40,6 +53,8 @@ class _AsTyped(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> dict[str, Any]:
         found, section = super().model_schema(schema), schema["cls"]
         required = found.get("required", [])
+        for key, description in _descriptions(section).items():
+            found["properties"][key]["description"] = description
         for key, value in found["properties"].items():
             if key not in required and key not in section.never_blank:
                 words = {"description": value.pop("description")} if "description" in value else {}

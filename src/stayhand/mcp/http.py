@@ -16,6 +16,7 @@ from stayhand.mcp.streams import HttpSession, Stream
 from stayhand.mcp.upstream import Connection, ServerError
 from stayhand.mcp.wire import Json, part
 from stayhand.model.errors import BadInput, Error
+from stayhand.oversight.listening import listen
 
 try:
     import uvicorn
@@ -34,11 +35,7 @@ def serve(proxy: Proxy, callers: Mapping[bytes, Caller] | Caller, host: str, por
     """`callers` is one `Caller` if no token is needed. `names` are further hosts by which the proxy is reached."""
     if host not in LOOPBACK and isinstance(callers, Caller):
         raise BadInput(f"other machines could reach {host}, so it needs --tokens")
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise BadInput(f"cannot listen on {host} port {port}: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = listen(host, port)
     door = _Door(proxy, callers, {*LOOPBACK, host, *map(str.lower, names)})
     web = _Web(
         uvicorn.Config(door, lifespan="off", log_level="warning", timeout_graceful_shutdown=1, interface="asgi3")

@@ -82,11 +82,7 @@ AtUndo = Annotated[str, _CEL, _compiles("args", "run", "preview", "result", "now
 MappedList = Annotated[list[Mapped], _many(str | bool)]
 
 
-class _Part(Section):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class Limit(_Part):
+class Limit(Section):
     calls: Count | None = None
     worth: Amount | None = None
     """In the policy's currency."""
@@ -110,7 +106,7 @@ class Limit(_Part):
         return self
 
 
-class Tier(_Part):
+class Tier(Section):
     never_blank = ("when", "approvers", "review", "quorum")
 
     name: str | None = None
@@ -138,7 +134,7 @@ class Tier(_Part):
         return self
 
 
-class EffectMapping(_Part):
+class EffectMapping(Section):
     """The effect as CEL over args, run and preview. Lists are flattened; absent and null arguments are skipped."""
 
     targets: MappedList = []
@@ -160,14 +156,14 @@ class EffectMapping(_Part):
     """Each gives `[before, after]`. A call that waited is decided again if they differ."""
 
 
-class PreviewCall(_Part):
+class PreviewCall(Section):
     """A call to one of the MCP server's reads. Its result is `preview` in `effect`, `undo` and `undo_if`."""
 
     tool: str
     args: dict[str, BeforeCall] = {}
 
 
-class UndoCall(_Part):
+class UndoCall(Section):
     """A call to one of the MCP server's tools, with arguments as CEL over args, run, preview and result."""
 
     never_blank = ("when",)
@@ -178,7 +174,7 @@ class UndoCall(_Part):
     """The call is left out unless this holds."""
 
 
-class Rollout(_Part):
+class Rollout(Section):
     stage: Percent
     """The share of calls that the agent handles. The rest are refused as `holdout`."""
     by: Literal["account", "tenant", "run"] = "account"
@@ -192,7 +188,7 @@ _ROLLOUT = BeforeValidator(
 )
 
 
-class ReviewNotes(_Part):
+class ReviewNotes(Section):
     """What `stayhand review` cannot compute, in your own words. It changes no decision."""
 
     offsets: str | None = None
@@ -203,7 +199,7 @@ class ReviewNotes(_Part):
     """What one wrong call costs, where that is not an amount or a count in its effect."""
 
 
-class ToolRules(_Part):
+class ToolRules(Section):
     never_blank = ("tiers", "route", "undo_if", "pinned")
 
     kind: Kind | None = None
@@ -255,7 +251,7 @@ class ToolRules(_Part):
         return self
 
 
-class Surface(_Part):
+class Surface(Section):
     never_blank = ("tools", "reach", "recipients", "needs_grant")
 
     reach: Literal["account", "tenant"] | None = None
@@ -265,14 +261,14 @@ class Surface(_Part):
     """The only tools that exist here. Globs are allowed."""
 
 
-class Weights(_Part):
+class Weights(Section):
     read: Amount = Decimal(0)
     undoable: Amount = Decimal("0.1")
     compensable: Amount = Decimal(7)
     final: Amount = Decimal(10)
 
 
-class Budget(_Part):
+class Budget(Section):
     never_blank = ("per_tenant",)
 
     per_run: Amount = Decimal(100)
@@ -283,7 +279,7 @@ class Budget(_Part):
     worth_per_point: Annotated[Amount, Field(gt=0)] = Decimal(50)
 
 
-class Approvals(_Part):
+class Approvals(Section):
     expire_after: Duration = EXPIRE_AFTER
     per_person_per_day: Count | None = None
     per_group_per_day: Count | None = None
@@ -291,7 +287,7 @@ class Approvals(_Part):
     groups: dict[str, Annotated[list[Name], Field(min_length=1), _many(str)]] = {}
 
 
-class Document(_Part):
+class Document(Section):
     model_config = ConfigDict(title="stayhand policy")
 
     policy: str | None = None
