@@ -9,9 +9,9 @@ from unittest import mock
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
 
+from examples.frameworks.scripted_claude import MockModel, turns
 from examples.frameworks.ticket import ANSWER, MODEL, REFUND, REQUEST, finance_approves, open_ticket
 from stayhand.adapters.claude_agent import guard
-from tests.adapters.claude_mock import MockModel, turns
 
 
 async def run(desk, options):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from stayhand import BadInput
+from stayhand.adapters import same_run
 from tests.adapters.hosts.base import NAMES, load
 from tests.adapters.shop import POLICY, Shop
 
@@ -111,7 +112,8 @@ def test_woken_by_on_settled_and_resumed_twice(shop, name):
     @shop.gate.on_settled
     def wake_twice(outcome):
         for _ in range(2):
-            woken.append((outcome.run_id, host.resume(saved), host.told("c1")["status"]))
+            with same_run(shop.gate, outcome):
+                woken.append((outcome.run_id, host.go(saved, "wake"), host.told("c1")["status"]))
 
     shop.maria.approve(shop.waiting["o1"].id)
     shop.gate.work()

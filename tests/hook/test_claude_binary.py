@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pexpect
 import pytest
 
+from examples.frameworks.scripted_claude import MockModel, claude_binary, turns
 from stayhand.gate.external_records import PERSON
-from tests.adapters.claude_mock import MockModel, claude_binary, turns
 from tests.command_line import stayhand
 from tests.conftest import REQUIRE_PROGRAMS
 

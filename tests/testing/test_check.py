@@ -291,3 +291,8 @@ def test_reads_that_leak_or_write():
     assert "cross-tenant" in probe(Scoped(undo=None, preview=None)).passed
     assert list(failures(Looking(undo=None, preview=None))) == ["cross-tenant", "outside a run"]
     fails_only("call", "declared a read", Writing(undo=None))
+
+
+def test_the_timeouts_that_it_forces_are_not_logged_as_faults(caplog):
+    probe(Shop())
+    assert "forced by" not in caplog.text and "stayhand resolve" not in caplog.text

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from stayhand.cli.common import StoreOption
-from stayhand.hook import STARTER_POLICY
+from stayhand.cli.common import StoreOption, on_same_store
+from stayhand.hook import STARTER_POLICY, gate_name
 from stayhand.model.errors import BadInput
 from stayhand.model.text import visible
 
@@ -36,18 +36,23 @@ def hook(context: typer.Context, policy: PolicyOption = None, store: StoreOption
 
 def install(project: ProjectOption = None, policy: PolicyOption = None, store: StoreOption = None) -> None:
     """Add the hook to Claude Code's settings."""
-    from stayhand.hook import installing
+    from stayhand.hook import installing, tool_names
     from stayhand.policy.loading import load_policy
 
     # A hook that cannot work would block every tool, so find that out now.
     if not (find_spec("tree_sitter") and find_spec("tree_sitter_bash")):
         raise BadInput("the hook needs an extra: install stayhand[hook]")
-    load_policy(policy or STARTER_POLICY)
+    loaded = load_policy(policy or STARTER_POLICY)
+    tool_names.refuse_permission_patterns(loaded)
     path = installing.settings_file(project)
     changed = installing.install(path, installing.hook_command(policy, store))
     print(
         visible(f"{'Installed' if changed else 'Already installed'} in {path}, with {policy or 'the starter policy'}.")
     )
+    listing = on_same_store(f"stayhand list --all --gate {gate_name(policy)}", store)
+    print(visible(f"From the next session on, see its calls with: {listing}"))
+    for doubt in tool_names.doubts(loaded):
+        print(visible(doubt))
     if installing.switched_off(path):
         print("It will not run until you remove `disableAllHooks` from that file.")
         raise typer.Exit(1)

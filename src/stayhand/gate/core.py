@@ -16,6 +16,7 @@ from stayhand.gate.vault import Vault, spellings
 from stayhand.ledger import actions, agenda, holders, registry
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
+from stayhand.ledger.sweeper import Sweeper
 from stayhand.model.action import Action
 from stayhand.model.errors import BadInput, Error
 from stayhand.model.instants import system_now
@@ -59,6 +60,7 @@ class Core:
         self.not_in_force: Switch | None = None  # why its policy may not govern live calls yet
         self.telemetry: Telemetry | None = None
         self._quiet_until = 0.0
+        self.meant_rules: dict[str, str] = {}  # by tool, from a host that knows the names of its own
         self._misspelt: tuple[int, dict[str, str]] = (0, {})  # for this many tools
         self._policies = {policy.hash: policy}
         self.become_new_process()
@@ -69,7 +71,7 @@ class Core:
         self.parked: dict[str, dict[str, Any]] = {}  # this process's open actions, and their live objects
         self.driving: set[str] = set()  # what a caller is carrying out itself, so the worker need not
         self.announcing: set[int] = set()  # outbox messages whose callbacks are running
-        self.chores: list[Callable[[], None]] = [self.forget_ended]
+        self.chores: list[Callable[[], None]] = [self.forget_ended, Sweeper(self.ledger, self.name).when_due]
         self.keeper = Keeper(self.ledger, self.holder, self.chores)
 
     @contextmanager
@@ -110,6 +112,8 @@ class Core:
 
     def misspelt_rule(self, tool: Tool) -> str | None:
         """A rule that matches no tool, and was probably meant for this one, which has none."""
+        if tool.name in self.meant_rules:
+            return self.meant_rules[tool.name]
         if tool.rule.name is not None or not self.policy.rules:
             return None
         if self._misspelt[0] != len(self.tools):

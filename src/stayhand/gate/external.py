@@ -57,6 +57,11 @@ def admit(gate: Gate, name: str, arguments: Mapping[str, Any], call_id: str) -> 
     return Answer("run" if action.status == "done" and not action.id else "refuse", outcome)
 
 
+def doubt(gate: Gate, tool: str, meant_rule: str) -> None:
+    """Its calls ask, because that rule was probably meant for it."""
+    gate._core.meant_rules[tool] = meant_rule
+
+
 def report(gate: Gate, action: Action, ending: Ending, via: str, took: int = 0) -> None:
     """The host has run it. So if the host was told to ask first, the person agreed."""
     core = gate._core

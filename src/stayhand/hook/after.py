@@ -5,7 +5,7 @@ import re
 from stayhand.gate import external
 from stayhand.gate.attempts import Ending, success
 from stayhand.gate.gate import Gate
-from stayhand.hook import GATE
+from stayhand.hook import HOST
 from stayhand.hook.events import After, Failed
 from stayhand.hook.tools import EDITORS, file_changes, text_fingerprint
 from stayhand.model.action import Action
@@ -13,9 +13,9 @@ from stayhand.model.instants import SECOND, Clock
 
 
 def record(event: After | Failed, action: Action, store: str | None, clock: Clock | None) -> None:
-    with Gate(GATE, store=store, worker=False, clock=clock) as gate:
+    with Gate(action.call.gate, store=store, worker=False, clock=clock) as gate:
         ending = _ending_of_edit(gate, event, action) if action.call.tool in EDITORS else _ending(event, action)
-        external.report(gate, action, ending, GATE, round(event.duration_ms * SECOND / 1000))
+        external.report(gate, action, ending, HOST, round(event.duration_ms * SECOND / 1000))
 
 
 def _ending_of_edit(gate: Gate, event: After | Failed, action: Action) -> Ending:

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from stayhand.gate import external_records
-from stayhand.hook import GATE, prompts
+from stayhand.hook import HOST, gate_name, prompts
 from stayhand.hook.events import After, Asking, Before, End, Event, Failed, Prompt
 from stayhand.hook.transcript import declined_calls, size_of
 from stayhand.ledger import chain
@@ -20,9 +20,9 @@ _LOOK_EVERY = 1.0
 def handle(event: Event, policy: str | None, store: str | None, clock: Clock | None = None) -> dict[str, Any]:
     """The hook's answer. An empty one is no opinion."""
     with closing(Ledger(store, clock)) as ledger:
-        in_hand = external_records.in_hand(ledger, GATE, event.session_id)
+        in_hand = external_records.in_hand(ledger, gate_name(policy), event.session_id)
         if isinstance(event, Asking):
-            _await_answer(ledger, event, in_hand)
+            _await_answer(ledger, gate_name(policy), event, in_hand)
         elif not isinstance(event, After | Failed):
             _end_declined(ledger, event, in_hand)
         if isinstance(event, End):
@@ -45,10 +45,10 @@ def handle(event: Event, policy: str | None, store: str | None, clock: Clock | N
 
 def _end_declined(ledger: Ledger, event: Event, in_hand: dict[str, Action]) -> None:
     for call_id, by_person in declined_calls(event.transcript_path, in_hand).items():
-        external_records.declined(ledger, in_hand.pop(call_id), GATE, by_person=by_person)
+        external_records.declined(ledger, in_hand.pop(call_id), HOST, by_person=by_person)
 
 
-def _await_answer(ledger: Ledger, event: Asking, in_hand: dict[str, Action]) -> None:
+def _await_answer(ledger: Ledger, gate: str, event: Asking, in_hand: dict[str, Action]) -> None:
     """In the background, while a prompt is up: after a no, the session may send nothing more for days."""
     import psutil
 
@@ -56,7 +56,7 @@ def _await_answer(ledger: Ledger, event: Asking, in_hand: dict[str, Action]) -> 
     asked = {name for name, action in in_hand.items() if action.call.tool == event.tool_name}  # it names no call
     size_read = 0
     while psutil.pid_exists(claude):
-        running = external_records.in_hand(ledger, GATE, event.session_id)
+        running = external_records.in_hand(ledger, gate, event.session_id)
         running = {name: action for name, action in running.items() if name in asked and action.status == "running"}
         if (size := size_of(event.transcript_path)) != size_read:
             size_read = size

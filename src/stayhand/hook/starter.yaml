@@ -1,5 +1,5 @@
 # stayhand's starter policy for Claude Code. `run` leaves a call to Claude Code's own permissions.
-policy: claude-code-starter@1
+# It has no `policy:` name, since a named policy must be renamed at every edit.
 
 # A coding session makes thousands of small changes, so none draws on the budget.
 budget:

@@ -36,8 +36,8 @@ def text_fingerprint(text: str) -> str:
     return short_hash(text.removeprefix("\ufeff").replace("\r\n", "\n"))
 
 
-def declare(gate: Gate, event: Before) -> dict[str, Any]:
-    """Declare the event's tool, and give the arguments that make up the call."""
+def declare(gate: Gate, event: Before, *, in_doubt: bool = False) -> dict[str, Any]:
+    """Declare the event's tool, and give the arguments that make up the call. One `in_doubt` is never a read."""
     name, arguments = event.tool_name, event.tool_input
     project = os.environ.get("CLAUDE_PROJECT_DIR") or event.cwd
 
@@ -72,7 +72,7 @@ def declare(gate: Gate, event: Before) -> dict[str, Any]:
         changes = file_changes(gate, project)
         gate.tool("undoable", name=name, preview=preview_edit, undo=changes.undo)(left_to_the_host)
     else:
-        gate.tool(name=name)(left_to_the_host)
+        gate.tool("final" if in_doubt else None, name=name)(left_to_the_host)
     return arguments
 
 

@@ -1,6 +1,7 @@
 """One probe's use of a tool: on a fresh ledger, with the application's state in view."""
 
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -89,8 +90,17 @@ class Trial:
                 return lose(answer)
             raise TimeoutError("forced by stayhand.testing")
 
-        with self.intercepting(call):
-            yield
+        def quiet(record: logging.LogRecord) -> bool:
+            """The gate's warnings would read as a real fault, with an action to resolve."""
+            return record.levelno > logging.WARNING
+
+        log = logging.getLogger("stayhand")
+        log.addFilter(quiet)
+        try:
+            with self.intercepting(call):
+                yield
+        finally:
+            log.removeFilter(quiet)
 
     @contextmanager
     def intercepting(self, around: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:

@@ -5,8 +5,8 @@ from unittest import mock
 
 from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, ClaudeSDKClient, ResultMessage
 
+from examples.frameworks.scripted_claude import MockModel
 from stayhand.adapters.claude_agent import guard
-from tests.adapters.claude_mock import MockModel
 from tests.adapters.hosts.base import Host, next_turn
 
 _DELEGATE = {"description": "Help", "prompt": "For the child", "subagent_type": "child", "run_in_background": False}

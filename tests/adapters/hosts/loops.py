@@ -7,8 +7,8 @@ from anthropic import Anthropic
 from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import Response, ResponseFunctionToolCall
 
+from examples.frameworks.scripted_claude import MockModel
 from stayhand.adapters.loops import AnthropicTools, OpenAIChatTools, OpenAIResponsesTools, Paused
-from tests.adapters.claude_mock import MockModel
 from tests.adapters.hosts.base import Host, next_turn
 
 
