@@ -148,6 +148,19 @@ def test_undos_asked_for_too_late_show_that_the_window_is_short(make_gate, maria
     assert not maria.audit.verify().problems
 
 
+@pytest.mark.parametrize("agent_undo", ["run", "approve"])
+def test_an_undo_that_the_agent_asks_for_too_late_counts(make_gate, clock, agent_undo):
+    gate = make_gate({"tools": {"archive": {"route": "run", "undo_for": "1h", "agent_undo": agent_undo}}})
+    archive = gate.tool("undoable", undo=lambda action: None, name="archive")(lambda: None)
+    (undo_action,) = [tool for tool in gate.agent_tools() if tool.__name__ == "undo_action"]
+    with gate.run():
+        done = archive()
+        clock.advance(hours=2)
+        assert undo_action(done.id).status == "refused"
+    (row,) = build(gate.ledger).table("undos").rows
+    assert (row["too_late"], row["by_agent"], row["undone"]) == (1, 1, 0)
+
+
 def test_erasing_removes_the_reason_code_and_keeps_the_counts(make_gate, maria, clock):
     gate = make_gate(with_rules(route="approve"))
     outcome = desk(gate)(reason="moving\0 to Leeds")

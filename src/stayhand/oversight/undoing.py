@@ -52,10 +52,14 @@ def obstacle(session: Session, action: Action, ignoring: Container[str] = ()) ->
     return None
 
 
-def request_undo(session: Session, action: Action, verdict: Verdict, via: str, wakes: str | None = None) -> Action:
+def check_undo(session: Session, action: Action) -> None:
     if because := obstacle(session, action):
         refusal = cannot("undo", action, because)
         raise TooLate(str(refusal)) if _too_late(session, action) else refusal
+
+
+def request_undo(session: Session, action: Action, verdict: Verdict, via: str, wakes: str | None = None) -> Action:
+    check_undo(session, action)
     return _record(session, action, verdict, via, wakes or action.plan, queued=False)
 
 
