@@ -5,7 +5,7 @@ import pytest
 
 from stayhand.cli import main
 from stayhand.evidence import importing_files
-from stayhand.evidence.importing_values import read_duration, read_instant, time_zone
+from stayhand.evidence.importing_values import read_duration, read_instant, time_zone, unit_in, zone_in
 from stayhand.model.errors import BadInput
 from stayhand.model.instants import SECOND, to_instant
 from tests.gate.test_rollout import manual_rows
@@ -22,6 +22,8 @@ SAME = {
     "tabs, and the time apart": "Date\tTime\tTool\tAccount\tTarget\treasonCode\tDuration\n"
     "12/3/26\t9:30 AM UTC\tcancel_plan\t cus_1 \tsub_1\tno_help\t00:02:10\n"
     "12/14/26\t11:00 AM GMT+1\tcancel_plan\tcus_2\tsub_2\tprice\t1 min 30 sec",
+    "an offset in the heading": "Solved at (UTC+2),tool,account,target,reason,took (seconds in business hours)\n"
+    "2026-12-03 11:30,cancel_plan,cus_1,sub_1,no_help,130\n2026-12-14 12:00,cancel_plan,cus_2,sub_2,price,90\n",
     "JSON Lines": '{"At":1796290200,"tool":"cancel_plan","account":"cus_1","targets":["sub_1"],"reason":"no_help",'
     '"took":130.0,"extra":{"a":1}}\n\n{"at":"Mon, 14 Dec 2026 10:00:00 +0000","tool":"cancel_plan",'
     '"account":"cus_2","target":"sub_2","reason":"price","took":"90s","actor":null}\n',
@@ -165,3 +167,20 @@ def test_half_a_date_is_not_completed_by_guessing(text):
 def test_an_unclear_duration_is_refused(text):
     with pytest.raises(BadInput):
         read_duration(text, "seconds")
+
+
+@pytest.mark.parametrize(
+    ("heading", "unit"),
+    [("Duration (hrs:min)", "hours"), ("Duration (min:sec)", "minutes"), ("Duration (hours or minutes)", None)],
+)
+def test_a_heading_with_two_units_is_read_by_its_first_or_not_at_all(heading, unit):
+    assert unit_in(heading) == unit
+
+
+@pytest.mark.parametrize(
+    ("heading", "hours"),
+    [("at_utc", 0), ("At (UTC-05:30)", -5.5), ("At (UTC + 10)", 10), ("At (UTC+5.5)", None), ("Outcome date", None)],
+)
+def test_a_heading_gives_a_zone_only_if_it_is_clear(heading, hours):
+    zone = zone_in(heading)
+    assert (zone and zone.utcoffset(None).total_seconds() / 3600) == hours

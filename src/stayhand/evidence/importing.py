@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +140,7 @@ class _Reader:
             tool=tool,
             tenant=tenant or DEFAULT_TENANT,
             origin=unicodedata.normalize("NFKC", cell.get("origin") or options.origin).lower(),
-            at=values.read_instant(when, self._order, UTC if "utc" in row.headings["at"].lower() else self._zone),
+            at=values.read_instant(when, self._order, values.zone_in(row.headings["at"]) or self._zone),
             account=cell.get("account"),
             actor=cell.get("actor"),
             reason_code=reason,
@@ -170,7 +170,8 @@ class _Reader:
         if self.gate not in self._gates:
             notes.append(f"No gate named {self.gate} has used this ledger yet.")
         elif new := sorted({record.tool for record in records} - self._tools):
-            notes.append(f"The gate has not seen {listed(new)}; {did_you_mean(new[0], sorted(self._tools))}")
+            hint = did_you_mean(new[0], sorted(self._tools)) if self._tools else "it has seen no tool yet"
+            notes.append(f"The gate has not seen {listed(new)}; {hint}")
         if self._tenants and (new := sorted({record.tenant for record in records} - self._tenants)):
             notes.append(f"The gate has not worked for the tenant {listed(new)}.")
         if self._order and not self._options.dates:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -23,6 +23,12 @@ _EPOCH_TIME = re.compile(r"(\d{10})(\d{3})?(\.\d+)?")
 _GROUPED = re.compile(r"\d{1,3}(?= |.\d{3}[,.])([ ,.])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 2))  # noqa: DTZ001
 _UNITS = {"seconds": SECOND, "minutes": MINUTE, "hours": HOUR}
+_UNIT_NAMES: dict[Unit, set[str]] = {
+    "seconds": {"s", "sec", "secs", "seconds"},
+    "minutes": {"min", "mins", "minutes"},
+    "hours": {"h", "hr", "hrs", "hours"},
+}
+_HEADING_ZONE = re.compile(r"utc(?![a-z])(?: ?([+-]) ?(1[0-4]|0?\d):?([0-5]\d)?(?![\d.,]))?(?=(.*\d)?)", re.IGNORECASE)
 _UNIT_WORD = re.compile(r"(?<=[\d ])(?:(h)(?:ou)?rs?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?|(d)ays?)\b")
 _LONGEST = 366 * DAY
 
@@ -94,12 +100,19 @@ def _offset_only(name: str | None, offset: int | None) -> int | None:
 
 def unit_in(heading: str) -> Unit | None:
     """The unit of a column's bare numbers. Under `took` they are seconds, as in `record_manual`."""
-    words = set(re.findall("[a-z]+", heading.lower()))
-    if words & {"min", "mins", "minutes"}:
-        return "minutes"
-    if words & {"h", "hrs", "hours"}:
-        return "hours"
-    return "seconds" if words & {"s", "sec", "secs", "seconds"} or words == {"took"} else None
+    words = re.findall("[a-z]+", re.sub(r"(business|calendar|working)[ _]hours", "", heading.lower()))
+    named = [unit for word in words for unit, spellings in _UNIT_NAMES.items() if word in spellings]
+    if ":" in heading or len(set(named)) == 1:  # `hrs:min` leads with its unit
+        return named[0] if named else None
+    return "seconds" if words == ["took"] else None
+
+
+def zone_in(heading: str) -> tzinfo | None:
+    """As in `Solved at (UTC)` or `Solved at (UTC+2)`."""
+    if not (match := _HEADING_ZONE.search(heading.replace("\N{MINUS SIGN}", "-"))):
+        return None
+    offset = timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0))
+    return timezone(-offset if match[1] == "-" else offset) if match[1] or not match[4] else None
 
 
 def read_duration(text: str, unit: Unit | None, *, points_may_group: bool = False) -> int:
