@@ -1,6 +1,6 @@
 """How long `stayhand report` takes over a large ledger, and in how much memory.
 
-    python benchmarks/report.py [--actions 1000000] [--approve-everything] [--store postgresql://...]
+    python benchmarks/report.py [--actions 1000000] [--approve-everything | --rollout] [--store postgresql://...]
 
 The demo's generated month goes through a real gate. Its rows are then copied until there are enough, each copy with
 a tenant and timings of its own. The command is timed as a person runs it, from the start of the process.
@@ -18,6 +18,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from stayhand import Effect, Gate
 from stayhand.demo.month import compare
 from stayhand.ledger import chain
 from stayhand.ledger.store import Ledger
@@ -33,6 +34,7 @@ CHANGED = {
         "settled_at": "settled_at + n * 2000",
     },
     "history": {"seq": "seq * {copies} + n", "action_id": f"action_id || {COPY}", "at": "at + n * 1000"},
+    "manual": {"id": f"id || {COPY}", "tenant": f"tenant || {COPY}"},
     "policies": {},
 }
 
@@ -75,14 +77,32 @@ def timed(store: str) -> tuple[float, float, float, dict]:
     return seconds, usage.ru_utime + usage.ru_stime, peak, json.loads(printed)
 
 
-def fill(folder: str, store: str, actions: int, policy: str) -> None:
-    multiply(compare(Path(folder), lambda done: None)[policy][0], store, actions)
+def rolled_out(path: Path) -> Path:
+    """A tool at 5% and then at 50%, with an account for each call. People do all that is held out."""
+    for stage, accounts in ((5, range(500)), (50, range(500, 5000))):
+        rules = {"route": "run", "rollout": {"stage": stage}}
+        with Gate("desk", policy={"tools": {"cancel": rules}}, store=str(path)) as gate:
+
+            @gate.tool("undoable", preview=lambda plan: Effect(targets=[plan]), undo=lambda action: None)
+            def cancel(plan: str) -> None: ...
+
+            for n in accounts:
+                with gate.run(account=f"cus_{n}"):
+                    if cancel(f"sub_{n}").code == "holdout":
+                        gate.record_manual("cancel", {"plan": f"sub_{n}"}, account=f"cus_{n}", took=100 + n % 60)
+    return path
+
+
+def fill(folder: str, store: str, actions: int, policy: str | None) -> None:
+    month = compare(Path(folder), lambda done: None)[policy][0] if policy else rolled_out(Path(folder, "rollout.db"))
+    multiply(month, store, actions)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--actions", type=int, default=1_000_000)
     parser.add_argument("--approve-everything", action="store_true", help="every action has an approval, not 9%%")
+    parser.add_argument("--rollout", action="store_true", help="a staged rollout, with manual records for its holdout")
     parser.add_argument("--store", help="an empty ledger to fill, and keep")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -91,12 +111,14 @@ def main() -> None:
         # In a process of its own: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
             policy = "Approve everything" if options.approve_everything else "Tiers"
-            pool.submit(fill, folder, store, options.actions, policy).result()
+            pool.submit(fill, folder, store, options.actions, None if options.rollout else policy).result()
         runs = [timed(store) for _ in range(3)]
     seconds, cpu, peak = (statistics.median(run[index] for run in runs) for index in range(3))
     report = runs[0][3]
     tables = {table["name"]: table["rows"] for section in report["sections"] for table in section["tables"]}
-    print(f"{report['actions']:,} actions, {tables['approvals'][0]['answers']:,} answers by approvers")
+    answers = sum(row["answers"] for row in tables.get("approvals", ()))
+    manual = sum(row["count"] for row in tables["origins"] if row["origin"] != "agent")
+    print(f"{report['actions']:,} actions, {answers:,} answers by approvers, {manual:,} manual records")
     print(f"{seconds:.2f} s ({cpu:.2f} s of CPU), {peak:.0f} MB at most: the median of 3")
     sys.exit(seconds >= MOST_SECONDS or peak >= MOST_MEGABYTES)
 

@@ -5,6 +5,8 @@ from statsmodels.stats.rates import confint_poisson_2indep
 from stayhand.evidence.report import build
 from stayhand.evidence.report.experiment import Arm, estimate
 from stayhand.ledger.tallies import Scope
+from stayhand.policy.judging import arm_of
+from stayhand.policy.schema import Rollout
 from tests.gate.test_rollout import Shop
 
 
@@ -57,6 +59,17 @@ def test_the_report_counts_each_arm_whoever_did_the_work(make_gate, clock):
     assert "more than the holdout" in found.headline
     assert "smallest change" in found.detail
     assert not build(shop.gate.ledger, Scope(tenants=["other"])).table("experiment")
+
+
+def test_accounts_that_never_met_the_agent_fall_in_the_arm_that_they_would_have(make_gate):
+    shop, rollout = Shop(make_gate, {"stage": 50}), Rollout.model_validate({"stage": 50})
+    accounts = [f"cus_{n}" for n in range(10, 60)]
+    served = sum(arm_of(rollout, shop.gate.name, "refund", "default", account) == "agent" for account in accounts)
+    done = sum(shop.refund(f"ord_{account}", account).status == "done" for account in accounts[:10])
+    for account in accounts:
+        shop.gate.record_manual("refund", {"order": "any"}, account=account)
+    figures = finding(shop.gate, "experiment").figures
+    assert (figures["agent_events"], figures["holdout_events"]) == (served + done, len(accounts) - served)
 
 
 def test_records_under_other_account_ids_show_no_false_effect(make_gate):

@@ -36,6 +36,7 @@ def power(
         alone = f"the smaller arm alone would take {sizing.days_for_small_arm:,} days to reach that"
         say(f"Equal arms would need {sizing.events_per_arm:,} each; {alone}.")
     if days is not None:
-        say(f"{days:,g} days can detect a change of about {sizing.detectable_effect:.1%}, and no smaller.", "bold")
+        smallest = f"{sizing.detectable_effect:.1%}"
+        say(f"{days:,g} days can detect a change of about {smallest}. A smaller one is missed more often.", "bold")
     test = f"{chance * 100:g}% power and a two-sided test at {alpha * 100:g}%"
     return say(f"This assumes {test}, with independent events. Accounts that repeat need longer.", "dim")

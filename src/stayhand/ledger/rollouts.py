@@ -1,6 +1,6 @@
 """What a report reads to compare the agent with people."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -48,16 +48,6 @@ def tenants_seen(session: Session, gate: str) -> set[str]:
     return {row[0] for row in session.query("SELECT DISTINCT tenant FROM {actions} WHERE gate = ?", (gate,))}
 
 
-def holdout_was_handled(session: Session, scope: Scope, unit: str) -> bool:
-    """Whether any `account` or `tenant` that was held out has a manual record."""
-    (calls, of_calls), (records, of_records) = scope.where(), scope.where("at")
-    sql = (
-        f"SELECT 1 FROM {{actions}} WHERE arm = 'holdout' AND {calls} "
-        f"AND (tenant, {unit}) IN (SELECT tenant, {unit} FROM {{manual}} WHERE {records}) LIMIT 1"
-    )
-    return bool(session.query(sql, [*of_calls, *of_records]))
-
-
 def manual_extent(session: Session, scope: Scope) -> tuple[int, int] | None:
     """The first and last manual record, in any period."""
     where, parameters = scope._replace(since=None, until=None).where("at")
@@ -103,28 +93,30 @@ def corrected(session: Session, scope: Scope, undo_tried: Sequence[str]) -> list
     )
 
 
-def events_by_unit(session: Session, scope: Scope, spans: Sequence[Span], unit: str) -> list[Row]:
+def events_by_unit(
+    session: Session, scope: Scope, spans: Sequence[Span], unit: str, policies: Collection[str]
+) -> list[Row]:
     """What took effect, by the agent or by hand, for each `account` or `tenant`.
 
-    Rows are tenant, unit, how many units, their events, and the sum of each one's events squared. All the units that
-    the agent acted for are in its arm, so they come as one row with no tenant.
+    Rows are arm, tenant, unit, how many units, their events, and the sum of each one's events squared. The units that
+    a call under one of `policies` put in an arm come as one row for the arm. Each of the rest has a row with no arm.
     """
-    parts, parameters = [], list[Any]()
-    for table, time, by_agent in (("{actions}", "created_at", 1), ("{manual}", "at", 0)):
+
+    def within(time: str) -> tuple[str, list[Any]]:
         where, given = scope.where(time)
-        within = " OR ".join([f"({time} >= ? AND {time} < ?)"] * len(spans))
-        parameters += [*given, *(end for span in spans for end in span), *([each(STANDING)] * by_agent)]
-        parts.append(
-            f"SELECT tenant, {unit} AS unit, {by_agent} AS by_agent FROM {table} "
-            f"WHERE {where} AND ({within}) AND {unit} IS NOT NULL"
-            + " AND arm = 'agent' AND status IN (SELECT value FROM {each})"
-            * by_agent
-        )
+        during = " OR ".join([f"({time} >= ? AND {time} < ?)"] * len(spans))
+        return f"({during}) AND {where} AND {unit} IS NOT NULL", [*(end for span in spans for end in span), *given]
+
+    (calls, of_calls), (records, of_records) = within("created_at"), within("at")
+    listed = "IN (SELECT value FROM {each})"
     return session.query(
-        "SELECT CASE WHEN by_agent = 0 THEN tenant END, CASE WHEN by_agent = 0 THEN unit END, COUNT(*), "
-        "CAST(SUM(n) AS BIGINT), CAST(SUM(n * n) AS BIGINT) FROM (SELECT tenant, unit, MAX(by_agent) AS by_agent, "
-        f"COUNT(*) AS n FROM ({' UNION ALL '.join(parts)}) e GROUP BY tenant, unit) u GROUP BY 1, 2",
-        parameters,
+        "SELECT arm, CASE WHEN arm IS NULL THEN tenant END, CASE WHEN arm IS NULL THEN unit END, COUNT(*), "
+        "CAST(SUM(n) AS BIGINT), CAST(SUM(n * n) AS BIGINT) FROM (SELECT tenant, unit, MIN(arm) AS arm, SUM(n) AS n "
+        f"FROM (SELECT tenant, {unit} AS unit, arm, CASE WHEN status {listed} THEN 1 ELSE 0 END AS n FROM {{actions}} "
+        f"WHERE {calls} AND (arm = 'agent' OR (arm = 'holdout' AND policy_hash {listed})) "
+        f"UNION ALL SELECT tenant, {unit}, NULL, 1 FROM {{manual}} WHERE {records}) e "
+        "GROUP BY unit, tenant HAVING SUM(n) > 0) u GROUP BY 1, 2, 3",
+        [each(STANDING), *of_calls, each(policies), *of_records],
     )
 
 

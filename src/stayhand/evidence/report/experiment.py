@@ -57,11 +57,11 @@ def section(source: Source) -> Section | None:
     findings: list[Finding] = []
     rows: list[list[Cell]] = []
     for tool, stages in stages_seen(source).items():
-        for stage in stages:
+        for stage, fates in stages.items():
             if stage.share is None or not 0 < stage.share < 100:
                 continue
             name, figures = f"{source.name(*tool)} at {stage.name}", subject(tool) | {"stage": stage.name}
-            agent, holdout = _arms(source, tool, stage)
+            agent, holdout = _arms(source, tool, stage, {fate.policy_hash for fate in fates})
             figures |= {"agent_events": agent.events, "holdout_events": holdout.events}
             if result := estimate(agent, holdout, float(stage.share) / 100):
                 findings.append(_finding(name, result, figures))
@@ -81,19 +81,21 @@ def section(source: Source) -> Section | None:
     return Section("experiment", "Did the agent move the numbers?", basis, findings, [results])
 
 
-def _arms(source: Source, tool: Tool, stage: Stage) -> tuple[Arm, Arm]:
+def _arms(source: Source, tool: Tool, stage: Stage, policies: set[str]) -> tuple[Arm, Arm]:
     arms, scope = {"agent": Arm(), "holdout": Arm()}, scope_of(source, tool)
     extent = rollouts.manual_extent(source.session, scope)
-    # Records that spell accounts or tenants another way would fall into the arms at random, and show a false effect.
-    if extent and stage.by != "run" and rollouts.holdout_was_handled(source.session, scope, stage.by):
+    if extent and stage.by != "run":
         # Where no import reaches, the holdout would seem to have done nothing.
         spans = clipped(spans_of(source, tool, stage), extent[0], extent[1] + 1)
         if extent[0] % DAY == extent[1] % DAY and extent[0] < extent[1]:  # dates with no time: whole days only
             midnight = extent[0] % DAY
             spans = [(start + (midnight - start) % DAY, end - (end - midnight) % DAY) for start, end in spans]
         rollout = Rollout.model_construct(stage=stage.share)
-        for tenant, unit, *sums in rollouts.events_by_unit(source.session, scope, spans, stage.by) if spans else ():
-            arms["agent" if tenant is None else arm_of(rollout, *tool, tenant, unit)].add(*sums)
+        rows = rollouts.events_by_unit(source.session, scope, spans, stage.by, policies) if spans else []
+        # Records that spell accounts another way would fall into the arms at random, and show a false effect.
+        if any(arm == "holdout" for arm, *_ in rows):
+            for arm, tenant, unit, *sums in rows:
+                arms[arm or arm_of(rollout, *tool, tenant, unit)].add(*sums)
     return arms["agent"], arms["holdout"]
 
 
