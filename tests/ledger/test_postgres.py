@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from stayhand import Gate, LedgerUnavailable, Operator
+from stayhand.ledger.postgres import _Link
 from stayhand.ledger.session import tenant_lock
 from stayhand.ledger.store import Ledger
 from tests.conftest import need
@@ -114,3 +115,35 @@ def test_an_error_never_shows_the_password(postgres):
     with pytest.raises(LedgerUnavailable, match="missing") as caught:
         Operator("maria", store=url).actions()
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_pooler_that_passes_for_direct_never_runs_the_wrong_statement(postgres, postgres_store, monkeypatch):
+    def mistaken(link, may_be_direct):
+        link.direct = may_be_direct
+
+    monkeypatch.setattr(_Link, "greet", mistaken)
+    with pgbouncer(need("pgbouncer", "pgbouncer"), postgres, postgres_store.rpartition("/")[2]) as url:
+        with psycopg.connect(url) as one, psycopg.connect(url) as other:  # so that there are two to take turns
+            one.execute("SELECT 1"), other.execute("SELECT 1")
+        ledgers = [Ledger(url) for _ in range(2)]
+        for _ in range(4):
+            for number, ledger in enumerate(ledgers):
+                assert ledger.read(lambda session, n=number: session.query(f"SELECT {n}")) == [(number,)]
+        with open_gate(url) as gate:
+            assert [gate.call("pay", {}).status for _ in range(5)] == ["done"] * 5
+        for ledger in ledgers:
+            ledger.close()
+
+
+@pytest.mark.parametrize("option", ["options=-cstandard_conforming_strings%3Doff", "client_encoding=SJIS"])
+def test_text_stays_text_whatever_the_connection_s_settings(postgres_store, option):
+    ledger, text = Ledger(f"{postgres_store}?{option}"), "ぁ\\'; SELECT 1 -- %s ? \\x41 é😀\\"
+    assert ledger.read(lambda session: session.query("SELECT ?::text", (text,))) == [(text,)]
+    ledger.close()
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused_before_anything_runs(postgres):
+    postgres.execute("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    with pytest.raises(LedgerUnavailable, match=r"LATIN1.*UTF8"):
+        Operator("maria", store=postgres.url("latin")).actions()
+    postgres.drop_database(postgres.url("latin"))

@@ -1,6 +1,7 @@
 import os
 import stat
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -119,3 +120,17 @@ def test_a_gate_follows_a_ledger_that_is_replaced_under_it(sqlite_store, tmp_pat
             file.unlink()
         (tmp_path / "other.db").rename(sqlite_store)
         assert pay(2).code == "stopped"
+
+
+@pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs"])
+def test_a_network_file_system_is_refused_but_not_a_local_disk_mounted_within_it(tmp_path, monkeypatch, kind):
+    mounts = {"/": "ext4", tmp_path / "share": kind, tmp_path / "share/local": "xfs"}
+    table = [SimpleNamespace(mountpoint=str(place), fstype=fstype) for place, fstype in mounts.items()]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: table)
+    (tmp_path / "link").symlink_to(tmp_path / "share")
+    with pytest.raises(LedgerUnavailable, match=rf"network file system \({kind}\)"):
+        Operator("maria", store=tmp_path / "link/ledger.db").actions()
+    assert not (tmp_path / "share").exists()
+    for place in ("share/local", "shared"):
+        with Operator("maria", store=tmp_path / place / "ledger.db") as maria:
+            assert maria.actions() == []

@@ -14,7 +14,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import ReadOnlySqlTransaction
+from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName, ReadOnlySqlTransaction
 
 from stayhand.ledger.session import EVERYTHING, PATIENCE, Driver, Retry, Row, Session, expand
 from stayhand.model.errors import BadInput, LedgerUnavailable
@@ -35,7 +35,6 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "application_name": "stayhand",
-    "client_encoding": "UTF8",
 }
 _SETTINGS = (
     f"lock_timeout = '{PATIENCE:.0f}s'",
@@ -50,6 +49,8 @@ _SESSION = [
     *(f"SET {setting}" for setting in (*_SETTINGS, "enable_seqscan = off", "jit = off")),
     _DURABLE.format("false"),
 ]
+_POOLED_AFTER_ALL = (DuplicatePreparedStatement, InvalidSqlStatementName)
+_GREETING = "SELECT pg_backend_pid(), current_setting('server_encoding')"
 _CLOCK = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
@@ -60,7 +61,7 @@ def _pieces(statement: str) -> list[bytes]:
 
 
 @lru_cache(maxsize=1024)
-def _lock_number(name: str) -> int:
+def _hashed(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"stayhand {name}".encode(), digest_size=7).digest())
 
 
@@ -74,10 +75,13 @@ class _Link:
         self.spoiled = self.direct = False
         self.prepared: dict[str, bytes] = {}
 
-    def greet(self) -> None:
+    def greet(self, may_be_direct: bool) -> None:
         # A pooler makes up the process id that it gives its clients.
-        ((pid,),) = self.cursor.execute("SELECT pg_backend_pid()").fetchall()
-        self.direct = pid == self.connection.info.backend_pid
+        ((pid, encoding),) = self.cursor.execute(_GREETING).fetchall()
+        if encoding not in ("UTF8", "SQL_ASCII"):  # or a call could run, and its result then fail to be stored
+            self.spoiled = True
+            raise psycopg.NotSupportedError(f"its encoding is {encoding}; use a database made with ENCODING 'UTF8'")
+        self.direct = may_be_direct and pid == self.connection.info.backend_pid
         if self.direct:
             self.cursor.execute("; ".join(_SESSION).encode())
 
@@ -136,7 +140,7 @@ class _Session(Session):
     def lock(self, name: str, mode: str = "") -> None:
         if name not in self._locks:
             self._locks.add(name)
-            self.write(f"SELECT pg_advisory_xact_lock{mode}(?::bigint)", (_lock_number(name),))
+            self.write(f"SELECT pg_advisory_xact_lock{mode}(?::bigint)", (_hashed(name),))
 
     def has_table(self, name: str) -> bool:
         # Not `to_regclass`, whose cache can miss a table made while this transaction waited for its lock.
@@ -168,7 +172,8 @@ class _Session(Session):
         return len(self._unsent) - 1
 
     def _name(self, sql: str) -> bytes:
-        name = self._preparing[sql] = b"s%d" % (len(self._link.prepared) + len(self._preparing))
+        # Named by its text: behind a pooler that passes for direct, a name must never run another's statement.
+        name = self._preparing[sql] = b"s%x" % _hashed(sql)
         numbered = [b"$%d" % number for number in range(1, len(_pieces(sql)))]
         self._unsent.append(b"PREPARE %b AS %b" % (name, _filled(sql, numbered)))
         return name
@@ -183,14 +188,15 @@ def _filled(sql: str, values: list[bytes]) -> bytes:
 
 
 class PostgreSQL(Driver):
-    poll_seconds = 0.1
+    poll_seconds = 0.05
 
     def __init__(self, url: str, clock: Callable[[], int] | None) -> None:
         try:
             given = conninfo_to_dict(url)
         except psycopg.Error:
             raise BadInput("the store is not a valid URL; write postgresql://USER:PASSWORD@HOST/NAME") from None
-        self._options: dict[str, Any] = _CONNECTION_DEFAULTS | given
+        self._options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}  # literals are UTF-8
+        self._may_be_direct = True
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self._clock = clock
@@ -208,7 +214,7 @@ class PostgreSQL(Driver):
             session.now  # noqa: B018 (a dead connection shows here, where trying again is still safe)
             try:
                 session.send(b"COMMIT")
-            except ReadOnlySqlTransaction:
+            except (ReadOnlySqlTransaction, *_POOLED_AFTER_ALL):
                 raise
             except psycopg.Error as error:
                 # An error from a server that is still there means that it rolled back.
@@ -256,8 +262,12 @@ class PostgreSQL(Driver):
                 link, reused = self._idle.pop(), True
             if link is None:
                 link = _Link(self._options)
-                link.greet()
+                link.greet(self._may_be_direct)
             yield link, _Session(link, self._clock, prepare=prepare)
+        except _POOLED_AFTER_ALL as error:
+            self._may_be_direct = False
+            self.close()
+            raise Retry from error
         except psycopg.Error as error:
             if link is not None and (link.connection.closed or isinstance(error, ReadOnlySqlTransaction)):
                 # The server has restarted or failed over, so the other idle connections are no use either.

@@ -1,5 +1,6 @@
 """The SQLite driver: one host, any number of processes."""
 
+import math
 import os
 import random
 import stat
@@ -21,6 +22,10 @@ from stayhand.model.instants import system_now
 IN_MEMORY = ":memory:"
 
 _DIALECT = {"each": "json_each(?)", "serial": "INTEGER PRIMARY KEY", "key": "TEXT", "compact": "WITHOUT ROWID"}
+_NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "afs", "ceph", "glusterfs", "lustre", "gpfs"),
+    *("sshfs", "s3fs", "gcsfuse", "rclone"),
+}
 _PRAGMAS = (
     "PRAGMA journal_mode=WAL",
     "PRAGMA synchronous=FULL",  # with NORMAL, a power cut can lose a commit whose effect has happened
@@ -140,9 +145,17 @@ class SQLite(Driver):
         if busy:
             raise LedgerUnavailable("it is erased, but a long read keeps old copies in the WAL; erase again later")
 
-    def health(self) -> list[str]:
+    def damage(self, most_bytes: float = math.inf) -> list[str] | None:
         with self.reading(snapshot=True) as session:
-            problems = [f"damaged: {text}" for (text,) in session.query("PRAGMA quick_check(5)") if text != "ok"]
+            if (
+                session.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
+                > most_bytes
+            ):
+                return None
+            return [f"damaged: {text}" for (text,) in session.query("PRAGMA quick_check(5)") if text != "ok"]
+
+    def health(self) -> list[str]:
+        problems = []
         if self.name != IN_MEMORY and os.name == "posix" and os.stat(self.name).st_mode & 0o077:
             problems.append(f"others can read or write the file; run chmod 600 {self.name}")
         return problems
@@ -167,6 +180,7 @@ class SQLite(Driver):
         line.close()
         path = Path(os.path.realpath(self.name))
         if not self._existed:  # a ledger that vanishes is not begun again, with every limit and stop forgotten
+            _refuse_network(path)
             _create_private(path)
         line.inode = path.stat().st_ino
         _mend_modes(path)
@@ -204,6 +218,16 @@ class _Waiter:
             self._since = time.monotonic()
         time.sleep(random.uniform(0.0001, 0.002))
         return time.monotonic() - self._since < PATIENCE
+
+
+def _refuse_network(path: Path) -> None:
+    """The WAL's index is shared memory, so hosts would overwrite each other's commits."""
+    from psutil import disk_partitions
+
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in disk_partitions(all=True)}
+    kind = next((kinds[place] for place in (path, *path.parents) if place in kinds), "")
+    if kind.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS:
+        raise OSError(f"SQLite is not safe on a network file system ({kind}); use a local disk, or PostgreSQL")
 
 
 def _create_private(path: Path) -> None:
