@@ -16,7 +16,7 @@ from typing import TypeVar
 from stayhand.documents.shapes import Section, validated
 from stayhand.documents.source import Source
 from stayhand.gate.gate import Gate
-from stayhand.ledger import actions
+from stayhand.ledger import actions, health
 from stayhand.ledger.session import Session
 from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.instants import MINUTE
@@ -85,7 +85,9 @@ class Runs:
     def _unfinished(self, session: Session) -> str:
         caller = self.caller
         equal = {"gate": self._gate.name, "tenant": caller.tenant, "run_account": caller.account}
-        recent = actions.find(session, equal=equal, changed_since=session.now - IMPLICIT_RUN_WINDOW)
+        since = session.now - IMPLICIT_RUN_WINDOW
+        after = health.below_all_changed(session, since)
+        recent = actions.find(session, equal=equal, changed_since=since, after=after) if after else []
         for action in (*recent, *actions.find(session, equal=equal, statuses=WAITING)):
             run = action.call.run
             is_callers = (run.actor, run.account, run.surface) == (caller.actor, caller.account, caller.surface)
@@ -112,7 +114,7 @@ class _TokenFile(Section):
 def read_tokens(path: str) -> dict[bytes, Caller]:
     """Callers by `token_digest`."""
     callers: dict[bytes, Caller] = {}
-    for name, holder in validated(_TokenFile, Source(path, "tokens")).tokens.items():
+    for name, holder in validated(_TokenFile, Source(path, "tokens file")).tokens.items():
         token = holder.token
         if token.startswith("$"):
             token = os.environ.pop(token.strip("${}"), "")  # taken out, so that the server does not inherit it

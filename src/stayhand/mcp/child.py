@@ -100,7 +100,7 @@ class Child:
                 for line in output:
                     try:
                         messages = wire.from_server(line)
-                    except (ValueError, RecursionError):
+                    except ValueError:
                         log.write(line)  # a banner or a stray print
                         continue
                     for message in messages:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,6 +20,8 @@ except ImportError:
     raise BadInput("a server at a URL needs: pip install 'stayhand[mcp]'") from None
 
 _EVENTS = "text/event-stream"
+# Not 408 or 499, which a gateway sends when it stops waiting for a server that has the request.
+_TURNED_AWAY = set(range(300, 500)) - {408, 499}
 
 
 @dataclass
@@ -102,7 +105,7 @@ class Remote:
                     self._session = {headers.SESSION: response.headers[headers.SESSION]}
                 if not response.is_success:
                     why = f"the server answered HTTP {response.status_code}"
-                    ending = wire.undelivered if 300 <= response.status_code < 500 else ending
+                    ending = wire.undelivered if response.status_code in _TURNED_AWAY else ending
                 await self._read(response, stream)
                 if response.status_code == 404 and headers.SESSION in given:
                     self._ended("the server has ended the session")
@@ -153,21 +156,29 @@ class Remote:
 
 
 async def _events(response: httpx2.Response, stream: _Stream) -> AsyncIterator[bytes]:
-    """Split as bytes: `aiter_lines` also splits at Unicode separators, which JSON strings may hold."""
-    unfinished, data = bytearray(), list[bytes]()
-    async for chunk in response.aiter_bytes():
-        unfinished += chunk
-        if b"\n" not in chunk:
-            continue
-        *lines, unfinished = unfinished.split(b"\n")
-        for line in lines:
-            field, _, value = bytes(line).rstrip(b"\r").partition(b":")
-            if field == b"data":
-                data.append(value)
-            elif field == b"id":
-                stream.last_event = value.strip().decode(errors="replace")
-            elif field == b"retry" and value.strip().isdigit():
-                stream.retry = int(value) / 1000
-            elif not line.strip() and data:
+    data, event_id = list[bytes](), stream.last_event
+    async for line in _lines(response):
+        field, _, value = line.removeprefix(BOM_UTF8).partition(b":")
+        if field == b"data":
+            data.append(value)
+        elif field == b"id":
+            event_id = value.strip().decode(errors="replace")
+        elif field == b"retry" and value.strip().isdigit():
+            stream.retry = float(value) / 1000
+        elif not line:
+            stream.last_event = event_id  # only now, or resuming would skip an event that was cut off
+            if data:
                 yield b"\n".join(data)
-                data = []
+            data = []
+
+
+async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """Split as bytes: `aiter_lines` also splits at Unicode separators, which JSON strings may hold."""
+    unfinished, after_return = bytearray(), False
+    async for chunk in response.aiter_bytes():
+        for piece in chunk.removeprefix(b"\n" * after_return).splitlines(keepends=True):
+            unfinished += piece
+            if piece.endswith((b"\r", b"\n")):
+                yield bytes(unfinished.rstrip(b"\r\n"))
+                unfinished.clear()
+        after_return = chunk.endswith(b"\r")

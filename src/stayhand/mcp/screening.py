@@ -11,6 +11,7 @@ from stayhand.mcp import wire
 from stayhand.mcp.wire import Json, part
 
 CALL = "tools/call"
+MAX_BATCH = 1000
 TOO_LARGE = wire.failure(None, wire.INVALID_REQUEST, "the message is larger than 64 MiB")
 _ENVELOPE = ("jsonrpc", "id", "method", "params", "result", "error")
 _CALL_FIELDS = ("name", "arguments", "task", "_meta", "inputResponses", "requestState")
@@ -27,6 +28,8 @@ def screen(data: bytes) -> Screened:
         parsed = json.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError):
         return Screened([], [wire.failure(None, wire.PARSE_ERROR, "the message is not valid JSON")])
+    if isinstance(parsed, list) and len(parsed) > MAX_BATCH:  # the answers to millions would not fit in memory
+        return Screened([], [wire.failure(None, wire.INVALID_REQUEST, f"a batch may hold {MAX_BATCH:,} messages")])
     screened = Screened([], [], isinstance(parsed, list) and bool(parsed))
     for message in parsed if screened.is_batch else [parsed]:
         if problem := _problem(message):

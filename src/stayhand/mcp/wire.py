@@ -51,7 +51,10 @@ def encode(message: Json | list[Json]) -> bytes:
 
 def from_server(data: bytes) -> list[Json]:
     """The messages in one line or body. Raises `ValueError` if it holds none."""
-    parsed = json.loads(data.decode(errors="replace"))
+    try:
+        parsed = json.loads(data.decode(errors="replace"))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     if isinstance(parsed, list) and parsed and all(isinstance(item, dict) for item in parsed):
         return parsed
     if not isinstance(parsed, dict) or "jsonrpc" not in parsed:
