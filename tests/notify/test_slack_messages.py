@@ -110,6 +110,14 @@ def test_a_deleted_message_needs_no_update(desk, maria):
     assert SlackChannel(desk.settings, "C1").send(notice) == "C1 1.999"
 
 
+@pytest.mark.parametrize("refusal", ["edit_window_closed", "cant_update_message"])
+def test_a_message_that_cannot_be_edited_does_not_hold_up_a_new_question(desk, slack, maria, refusal):
+    card = maria.peek(desk.refund().id)
+    slack.troubles["chat.update"].append((200, refusal))
+    notice = Notice("1", "approval", "desk", 0, card.status, card, reference="C1 1.999")
+    assert SlackChannel(desk.settings, "C1").send(notice).split()[1] in slack.messages
+
+
 @pytest.mark.parametrize(
     ("trouble", "said"), [((200, "not_in_channel"), "invite the app"), ((502, None), "502"), (None, "cannot reach")]
 )

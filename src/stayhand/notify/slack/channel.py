@@ -10,6 +10,8 @@ _ADVICE = {
     "invalid_auth": "check slack.bot_token",
     "missing_scope": "the app needs chat:write",
 }
+# No later try would work, and a new question must not wait for one. An old post's buttons act on the present state.
+_PAST_EDITING = ("message_not_found", "edit_window_closed", "cant_update_message")
 
 
 class SlackChannel:
@@ -61,5 +63,5 @@ class SlackChannel:
         try:
             self._client.chat_update(channel=channel, ts=ts, **message)
         except SlackApiError as error:
-            if error.response.get("error") != "message_not_found":  # deleted, so nothing stale is on show
+            if error.response.get("error") not in _PAST_EDITING:
                 raise
