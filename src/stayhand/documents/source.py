@@ -81,7 +81,7 @@ class Source:
             raise
         except Misleading as error:
             raise self._error(f"{path}:{error.problem_mark.line + 1}: {error.problem}") from None
-        except (YAMLError, ValueError, TypeError) as error:
+        except (YAMLError, ValueError, TypeError, AssertionError) as error:  # it asserts the %YAML version
             raise self._error(_syntax_message(path, error, content)) from None
 
     def _measure(self, node: Any, sizes: dict[int, int], depth: int) -> int:

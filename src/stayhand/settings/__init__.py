@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -170,7 +171,7 @@ def load_settings(given: "Given | Settings | None" = None) -> Settings:
         return given
     try:
         if given := given or os.environ.get("STAYHAND_SETTINGS"):
-            return validated(Settings, Source(given, "settings"))
+            return validated(Settings, Source(given, "settings" if isinstance(given, Mapping) else "settings file"))
         return Settings()
     except SettingsError as error:
         raise BadInput(f"a STAYHAND_ variable cannot be read: {error}") from None
