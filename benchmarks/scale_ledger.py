@@ -10,6 +10,7 @@ from benchmarks.contestants.desk import describe, policy
 from stayhand import Gate
 from stayhand.ledger import chain
 from stayhand.ledger.store import Ledger
+from stayhand.policy.loading import load_policy
 
 SEEDS, NOTE = 1000, "n" * 500
 SUFFIX = "CAST(c + 100000 AS TEXT)"
@@ -49,8 +50,8 @@ def worth_counted(store):
 
 
 def _windowed(session):
-    sql = "SELECT meter FROM {charges} WHERE meter > '+' ORDER BY meter LIMIT 1"  # not the approvers' allowance
-    return session.query(sql)[0][0]
+    prefix = load_policy(policy()).rule("refund").meters[1].prefix("bench")
+    return session.query("SELECT meter FROM {meters} WHERE meter > ? ORDER BY meter LIMIT 1", (prefix,))[0][0]
 
 
 def fill(store, actions):

@@ -66,4 +66,4 @@ def test_forking_while_other_threads_are_in_transactions_harms_neither_side(worl
         for finished in loads:
             finished.result()
         check_at_rest(desk)
-        assert desk.gate.ledger.driver.health() == []
+        assert desk.gate.ledger.driver.health() == desk.gate.ledger.driver.damage() == []

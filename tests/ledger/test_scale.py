@@ -5,9 +5,10 @@ from itertools import combinations
 
 import pytest
 
-from stayhand import Effect
-from stayhand.ledger import actions, meters
+from stayhand import Effect, Operator
+from stayhand.ledger import actions, health, meters
 from stayhand.ledger.sweeper import Sweeper
+from stayhand.oversight.doctor import diagnose
 
 HOURLY = {"calls": 30, "per": "tenant", "within": "1h"}
 TIERS = [{"when": f'args.how == "{route}"', "route": route} for route in ("hold", "approve", "refuse")]
@@ -106,3 +107,33 @@ def test_getting_again_sees_a_change(gate, maria):
     assert gate.ledger.read(lambda session: actions.get_again(session, before)) == before
     maria.cancel(held.id)
     assert gate.ledger.read(lambda session: actions.get_again(session, before)).status == "cancelled"
+
+
+def test_what_has_changed_lately_is_bounded_by_the_oldest_action_that_did(gate, maria, clock):
+    def lately(session):
+        after = health.below_all_changed(session, session.now - 30 * 10**6)
+        return after and [action.id for action in actions.find(session, after=after)]
+
+    fill(gate, clock, range(3))
+    asked = gate.call("pay", {"number": 9, "how": "approve"})
+    clock.advance(minutes=1)
+    assert gate.ledger.read(lately) is None
+    maria.reject(asked.id)
+    assert gate.ledger.read(lately) == [asked.id]
+
+
+def test_the_worker_cannot_take_a_plan_between_its_commit_and_its_first_step(gate, monkeypatch):
+    jobs = []
+    with gate.plan() as plan:
+        gate.call("pay", {"number": 1, "how": "run"})
+    monkeypatch.setattr(gate._core, "park", lambda action, values: jobs.append(gate.work()))
+    assert plan.submit().status == "done"
+    assert jobs == [0]
+    assert not gate._core.driving
+
+
+def test_doctor_says_when_a_file_is_too_large_to_check_unasked(sqlite_store, monkeypatch):
+    monkeypatch.setattr("stayhand.oversight.doctor._QUICK_TO_READ", 1000)
+    with Operator("maria", store=sqlite_store) as maria:
+        assert "stayhand doctor --thorough" in [finding.command for finding in diagnose(maria)]
+        assert "stayhand doctor --thorough" not in [finding.command for finding in diagnose(maria, thorough=True)]

@@ -1,5 +1,7 @@
 """`doctor`."""
 
+from typing import Annotated
+
 import typer
 
 from stayhand.cli.common import JsonOption, StoreOption, open_operator, print_json
@@ -13,10 +15,14 @@ def register(app: typer.Typer) -> None:
     app.command()(doctor)
 
 
-def doctor(store: StoreOption = None, as_json: JsonOption = False) -> None:
+def doctor(
+    thorough: Annotated[bool, typer.Option("--thorough", help="Check a large SQLite file for damage too.")] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Check the ledger, the workers, stuck actions and settings."""
     with open_operator(store) as operator:
-        findings = diagnose(operator)
+        findings = diagnose(operator, thorough=thorough)
     problems = sum(finding.level == "problem" for finding in findings)
     if as_json:
         print_json({"ok": not problems, "findings": [finding._asdict() for finding in findings]})

@@ -48,8 +48,11 @@ def weigh_now(
     for item in lapsed(session, call.gate):
         if item.tenant == call.run.tenant and item.holder is None:
             fresh(session, item.id)
-    meters.sweep(session, keys)
-    return weigh(call, decision, draws, meters.usage(session, keys), reserved=reserved)
+    for _ in meters.sweeping(session, keys):
+        weighed = weigh(call, decision, draws, meters.usage(session, keys), reserved=reserved)
+        if weighed.decision is decision:
+            break
+    return weighed
 
 
 def weigh_attention(session: Session, core: Core, call: Call, weighed: Weighed) -> Weighed:

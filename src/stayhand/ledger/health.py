@@ -19,6 +19,17 @@ def last_event(session: Session) -> int:
     return int(session.query("SELECT COALESCE(MAX(seq), 0) FROM {history}")[0][0])
 
 
+def below_all_changed(session: Session, since: int) -> str | None:
+    """An id below that of every action with history since then, found without reading the older history."""
+    # With `|| ''` no planner is tempted by the index of ids, which it would have to read from the start.
+    ((oldest,),) = session.query(
+        "SELECT MIN(action_id || '') FROM {history} WHERE seq > "
+        "COALESCE((SELECT seq FROM {history} WHERE at < ? ORDER BY seq DESC LIMIT 1), 0)",
+        (since,),
+    )
+    return None if oldest is None else str(oldest)[:-1]
+
+
 def actions_with(session: Session, event: str, after: int) -> list[str]:
     sql = "SELECT action_id FROM {history} WHERE seq > ? AND event = ? AND action_id IS NOT NULL"
     return [action_id for (action_id,) in session.query(sql, (after, event))]

@@ -42,8 +42,6 @@ CREATE INDEX {actions_due} ON {actions} (gate, due_at, status) WHERE due_at IS N
 CREATE INDEX {actions_lapsing} ON {actions} (gate, lapse_at, status) WHERE lapse_at IS NOT NULL;
 CREATE INDEX {actions_to_purge} ON {actions} (gate, purge_at) WHERE purge_at IS NOT NULL;
 CREATE INDEX {actions_by_status} ON {actions} (status, id) WHERE status <> 'running' AND status <> 'done';
-CREATE INDEX {actions_waiting} ON {actions} (gate, created_at)
-    WHERE status IN ('planned', 'previewed', 'held', 'awaiting_confirmation', 'awaiting_approval', 'ready');
 
 CREATE TABLE {manual} (
     id {key} PRIMARY KEY,

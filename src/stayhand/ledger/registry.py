@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from stayhand.ledger import history, signatures
+from stayhand.ledger import actions, history, signatures
 from stayhand.ledger.session import Session, each
 from stayhand.model.action import LEASE
 from stayhand.model.instants import DAY
@@ -71,11 +71,10 @@ def tools_seen(session: Session) -> dict[str, set[str]]:
 
 def queue(session: Session, gate: str) -> dict[str, tuple[int, int]]:
     """For each waiting status: how many actions have it, and how long ago the oldest of them was called."""
-    # Spelt as in the index of waiting actions, which SQLite uses only for the very same condition.
     rows = session.query(
-        "SELECT status, COUNT(*), MIN(created_at) FROM {actions} WHERE gate = ? AND status IN "
-        "('planned', 'previewed', 'held', 'awaiting_confirmation', 'awaiting_approval', 'ready') GROUP BY status",
-        (gate,),
+        "SELECT status, COUNT(*), MIN(created_at) FROM {actions} WHERE gate = ? "
+        f"AND status IN (SELECT value FROM {{each}}) AND {actions.NOT_ROUTINE} GROUP BY status",
+        (gate, each(WAITING)),
     )
     found = {status: (count, max(session.now - oldest, 0)) for status, count, oldest in rows}
     return dict.fromkeys(sorted(WAITING), (0, 0)) | found

@@ -1,5 +1,6 @@
 """What the ledger's statements need from a database driver."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -96,6 +97,10 @@ class Driver(ABC):
     @abstractmethod
     def health(self) -> list[str]:
         """What is wrong with the database or its settings."""
+
+    def damage(self, most_bytes: float = math.inf) -> list[str] | None:
+        """What reading the whole file shows, where there is one. None if it is too large to read."""
+        return []
 
     @abstractmethod
     def close(self) -> None:

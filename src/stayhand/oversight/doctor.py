@@ -18,6 +18,7 @@ from stayhand.policy.rules import is_glob
 STUCK_AFTER = 5 * MINUTE
 _SLOW_AFTER = HOUR
 _SEALED_WITHIN = MINUTE
+_QUICK_TO_READ = 200 * 10**6  # bytes
 _RECENT_ACTIONS, _RECENT_PAGES = 200, 5
 
 
@@ -28,12 +29,16 @@ class Finding(NamedTuple):
     command: str | None = None  # what to run next
 
 
-def diagnose(operator: Operator) -> list[Finding]:
+def diagnose(operator: Operator, *, thorough: bool = False) -> list[Finding]:
     ledger = operator.ledger
     try:
         version = ledger.read(migrations.version)
         findings = [Finding("ledger", "ok", f"{ledger.driver.name}, format {version}")]
-        findings += [Finding("ledger", "problem", text) for text in ledger.driver.health()]
+        damage = ledger.driver.damage() if thorough else ledger.driver.damage(_QUICK_TO_READ)
+        if damage is None:
+            text = "the file is large, so it was not checked for damage"
+            findings.append(Finding("ledger", "warning", text, "stayhand doctor --thorough"))
+        findings += [Finding("ledger", "problem", text) for text in (*(damage or ()), *ledger.driver.health())]
         pending = [card.record for card in operator.actions(status=OPEN | {"undo_failed"})]
         recent = [card.record for card in operator.actions(limit=_RECENT_ACTIONS)]
         findings += ledger.read(

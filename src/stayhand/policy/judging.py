@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stayhand.model.action import Call
 from stayhand.model.decision import Decision
-from stayhand.model.effect import Effect, distinct
+from stayhand.model.effect import Effect
 from stayhand.model.errors import PolicyError
 from stayhand.model.instants import SECOND
 from stayhand.model.run import Run
@@ -18,7 +18,6 @@ from stayhand.model.values import comparable
 from stayhand.model.vocabulary import ANY_APPROVER, KINDS, ROUTES, Kind, Route
 from stayhand.policy.budget import budget_draws, radius
 from stayhand.policy.limits import Draw, Meter
-from stayhand.policy.mapping import flatten
 from stayhand.policy.rules import Policy, Rule
 from stayhand.policy.schema import Rollout, Tier
 from stayhand.policy.scope import effect_refusal, tool_refusal
@@ -45,8 +44,7 @@ def find_strangers(policy: Policy, run: Run, effect: Effect, known_to_run: Names
     if found and policy.document.trust_request:
         found = [name for name in found if not named_in(run, name.lower())]
     if found and policy.known_from:
-        context = policy.known_from_inputs.context(run, facts=effect.facts)
-        known = Names(name for source in policy.known_from for name in distinct(flatten(source.evaluate(context))))
+        known = policy.known_through(run, effect.facts)
         found = [name for name in found if name.lower() not in known]
     return found
 
