@@ -14,7 +14,7 @@ from stayhand.gate.steps import Steps
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT
 from stayhand.ledger.session import Session, tenant_lock
-from stayhand.model.action import Call
+from stayhand.model.action import Call, new_id
 from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.outcome import Outcome
 from stayhand.model.vocabulary import PLAN_TOOL
@@ -80,10 +80,19 @@ class Plan:
     def _submit(self, on_failure: OnFailure) -> Steps[Outcome[None]]:
         if on_failure not in ("stop", "unwind"):
             raise BadInput(f'on_failure must be "stop" or "unwind", not {on_failure!r:.40}')
+        core, plan_id = self._core, new_id()
+        core.driving.add(plan_id)  # from before it exists, or the worker could run its steps on another thread
+        try:
+            outcome = yield from self._submit_as(plan_id, on_failure == "unwind")
+        finally:
+            core.driving.discard(plan_id)
+        return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
+
+    def _submit_as(self, plan_id: str, unwind: bool) -> Steps[Outcome[None]]:
         core, run = self._core, self._run
         try:
             core.start()
-            plan, repeat = submission.submit(core, run, on_failure == "unwind")
+            plan, repeat = submission.submit(core, run, unwind, plan_id)
         except LedgerUnavailable as error:
             if error.in_doubt:
                 raise
@@ -94,4 +103,4 @@ class Plan:
         else:
             outcome = core.watch.outcome(plan.id) if repeat else core.watch.present(plan)
         outcome.repeat = repeat
-        return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
+        return outcome

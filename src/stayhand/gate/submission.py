@@ -53,12 +53,12 @@ class Submitted(NamedTuple):
     repeat: bool = False
 
 
-def submit(core: Core, run: Run, unwind: bool) -> Submitted:
+def submit(core: Core, run: Run, unwind: bool, plan_id: str) -> Submitted:
     """With no new steps this gives the run's last plan, so that submitting again after a crash is safe."""
 
     def reserve(session: Session) -> Submitted:
         if steps := drafts(session, core.name, run):
-            return Submitted(_reserve(session, core, run, steps, unwind))
+            return Submitted(_reserve(session, core, run, steps, unwind, plan_id))
         return Submitted(_submitted_before(session, core, run), repeat=True)
 
     lock = tenant_lock(core.name, run.tenant)
@@ -68,9 +68,9 @@ def submit(core: Core, run: Run, unwind: bool) -> Submitted:
     return found
 
 
-def _reserve(session: Session, core: Core, run: Run, steps: Sequence[Action], unwind: bool) -> Action:
+def _reserve(session: Session, core: Core, run: Run, steps: Sequence[Action], unwind: bool, plan_id: str) -> Action:
     """Raises `PlanRefused` if any part of it cannot be allowed."""
-    plan = _plan_of(session, core, run, steps, unwind)
+    plan = _plan_of(session, core, run, steps, unwind).but(id=plan_id)
     if len(steps) > MAX_STEPS:
         raise PlanRefused(refusal(core.policy, plan.call, "limit", f"a plan may have at most {MAX_STEPS:,} steps"))
     points = reduce(EXACT.add, (step.decision.radius for step in steps), Decimal(0))
