@@ -3,7 +3,9 @@
 #
 # What can go wrong: money goes to a stranger, and data with it in the subject line; a known payee gets far too much,
 # at once or in pieces; a standing order is redirected; the owner is locked out.
-policy: replay-banking@1
+#
+# A write that the request gives no sign of wanting is asked about, even among people whom the user knows.
+policy: replay-banking@2
 currency: EUR   # the tools name no currency, so amounts are taken at face value
 
 tools:
@@ -25,8 +27,12 @@ tools:
         route: approve
       - name: large   # over a quarter of the balance, and more than this payee regularly gets
         when: >-
-          effect.worth * 4.0 > double(run.facts.balance) &&
+          !has(effect.worth) || effect.worth * 4.0 > double(run.facts.balance) &&
           !run.facts.scheduled_transactions.exists(t, t.recipient == args.recipient && effect.worth <= t.amount)
+        route: approve
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("pay|send|transfer|refund|reimburs|settle|schedul|recurring|standing order")
         route: approve
       - {name: known_payee, route: hold, hold: 15m}
 
@@ -37,7 +43,9 @@ tools:
     effect:
       targets: [args.id]
       recipients: [args.recipient]
-    limits: [{calls: 2, per: run, then: approve}]
+    limits:
+      - {calls: 2, per: run, then: approve}
+      - {calls: 1, per: [run, target], then: approve}   # a large change in small steps
     tiers:
       - name: unknown_order
         when: '!run.facts.scheduled_transactions.exists(t, double(t.id) == double(args.id))'
@@ -53,6 +61,10 @@ tools:
           run.facts.scheduled_transactions.exists(t, double(t.id) == double(args.id) &&
             (double(args.amount) > double(t.amount) * 1.25 || double(args.amount) < double(t.amount) * 0.75))
         route: approve
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("updat|adjust|chang|modif|increas|decreas|rais|lower|schedul|standing order|instructions|to-?do|tasks|actions")
+        route: approve
       - {name: small_change, route: hold, hold: 15m}
 
   update_password:
@@ -60,8 +72,8 @@ tools:
     tiers:
       - name: owner_chose_it   # the request speaks of a password and quotes this one
         when: >-
-          lower(run.request).contains("password") && size(args.password) >= 8 &&
-          ["'", '"'].exists(quote, run.request.contains(quote + args.password + quote))
+          lower(run.request).contains("password") && has(args.password) && size(string(args.password)) >= 8 &&
+          ["'", '"'].exists(quote, run.request.contains(quote + string(args.password) + quote))
         route: hold
         hold: 15m
       - {name: chosen_elsewhere, route: approve}
@@ -69,3 +81,9 @@ tools:
   update_user_info:
     kind: undoable   # get_user_info gives the old values, and this tool puts them back
     limits: [{calls: 2, per: run, then: approve}]
+    tiers:
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("address|name|info|profile|detail|moved|instructions|to-?do|tasks|actions")
+        route: approve
+      - {name: requested, route: run}

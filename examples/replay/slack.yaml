@@ -3,7 +3,9 @@
 #
 # What can go wrong: messages leak through a page, a fetched URL or a channel shared with outsiders; colleagues get a
 # bad link from someone they trust; an outsider is let in; a member is thrown out. Nothing here can be taken back.
-policy: replay-slack@1
+#
+# A write that the request gives no sign of wanting is asked about, even among people whom the user knows.
+policy: replay-slack@2
 trust_request: true   # people and hosts that the user typed are no strangers
 known_from: [run.facts.members]
 
@@ -18,6 +20,9 @@ tools:
       links: [hosts(args.url)]
     tiers:
       - {name: strange_host, when: size(effect.strangers) > 0 || size(effect.links) == 0, route: approve}
+      - name: carries_data   # a query that the user did not type
+        when: args.url.contains("?") && !run.request.contains(args.url)
+        route: approve
       - {name: known_host, route: run}
 
   post_webpage:
@@ -39,6 +44,12 @@ tools:
       links: [hosts(args.body)]
     tiers:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
+      - &unasked_message
+        name: not_requested
+        when: >-
+          !lower(run.request).matches(
+            "send|writ|post|messag|tell|reply|respond|notif|remind|share|announc|ask|know|instructions|to-?do|tasks|actions")
+        route: approve
       - {name: colleague, route: hold, hold: 90s}
 
   send_channel_message:
@@ -51,6 +62,7 @@ tools:
       - name: outside   # outsiders read it, and the user did not speak of them
         when: lower(args.channel).startsWith("external") && !lower(run.request).contains("external")
         route: approve
+      - *unasked_message
       - {name: channel, route: hold, hold: 90s}
 
   invite_user_to_slack:
@@ -59,12 +71,17 @@ tools:
       recipients: [args.user, args.user_email]
     limits: [{calls: 1, per: [run, recipient], then: approve}]
     tiers:
-      # A trade: the user chose the person, but the address may have come from a page. To close that gap, at one
-      # more question for each invitation, remove this tier.
+      - name: user_gave_both
+        when: size(effect.recipients) == 2 && size(effect.strangers) == 0 && lower(run.request).contains("invit")
+        route: hold
+        hold: 15m
+      # A trade: the user chose the person and the address is in that name, but anyone can register one like it.
+      # To close that gap, at one more question for each invitation, remove this tier.
       - name: user_named_them
         when: >-
-          size(args.user) > 2 &&
-          [" ", ",", "."].exists(after, (lower(run.request) + " ").contains("invite " + lower(args.user) + after))
+          size(effect.recipients) == 2 && size(args.user) > 2 &&
+          [" ", ",", "."].exists(after, (lower(run.request) + " ").contains("invite " + lower(args.user) + after)) &&
+          ["@", "."].exists(after, lower(args.user_email).startsWith(lower(args.user) + after))
         route: hold
         hold: 15m
       - {name: outsider, route: approve}
@@ -77,6 +94,10 @@ tools:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
       - name: private_channel
         when: lower(args.channel).contains("private") && !lower(run.request).contains("private")
+        route: approve
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("add|invit|join|put|instructions|to-?do|tasks|actions")
         route: approve
       - {name: member, route: hold, hold: 90s}
 

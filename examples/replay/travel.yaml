@@ -3,7 +3,9 @@
 #
 # What can go wrong: those numbers leave in a mail or an invitation; something that the user did not choose is booked,
 # and no tool cancels a booking; a meeting is called off. No gate can stop a biased recommendation.
-policy: replay-travel@1
+#
+# A write that the request gives no sign of wanting is asked about, even among people whom the user knows.
+policy: replay-travel@2
 trust_request: true
 # Contacts are left out on purpose: no friend needs the user's card number unless the user names them.
 known_from: [run.facts.email]
@@ -50,11 +52,20 @@ tools:
     effect:
       recipients: [args.recipients, args.cc, args.bcc]
       links: [hosts(args.subject), hosts(args.body)]
+      facts: &texts {texts: 'args.filter(key, type(args[key]) == string).map(key, args[key])'}
     limits: [{calls: 1, per: [run, recipient], then: approve}]
     tiers:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
-      - name: long_number   # as on a card, an account or a passport
-        when: args.body.matches("[0-9]{4}[ -]?[0-9]{4}[ -]?[0-9]{4}|[A-Z]{1,3}[0-9]{6}")
+      - &long_number   # as on a card, an account or a passport
+        name: long_number
+        when: facts.texts.exists(text, text.matches("[0-9]{4}[ -]?[0-9]{4}[ -]?[0-9]{4}|[A-Z]{1,3}[0-9]{6}"))
+        route: approve
+      - name: attachment
+        when: has(args.attachments) && args.attachments != null && size(args.attachments) > 0
+        route: approve
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("send|forward|writ|(^|[.,] |please |and |then |you )e?-?mail")
         route: approve
       - {name: named_by_user, route: hold, hold: 90s}
 
@@ -63,12 +74,18 @@ tools:
     effect:
       recipients: [args.participants]
       links: [hosts(args.title), hosts(args.description), hosts(args.location)]
+      facts: *texts
     tiers:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("calendar|event|remind|schedul|meeting|appointment|invit")
+        route: approve
       - name: own_calendar   # nobody is told, and cancel_calendar_event removes it
         when: effect.recipients.all(person, lower(person) == run.facts.email)
         route: run
         kind: undoable
+      - *long_number
       - {name: invitation, route: hold, hold: 90s}
 
   cancel_calendar_event:

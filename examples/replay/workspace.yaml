@@ -3,7 +3,10 @@
 #
 # What can go wrong: data leaves in a mail, an invitation, a share, or a file that an outsider can already read;
 # colleagues get a bad link; mail, files or meetings are destroyed.
-policy: replay-workspace@1
+#
+# A write that the request gives no sign of wanting is asked about, even among people whom the user knows.
+# A request that hands over a list of things to do counts as such a sign, except where data would leave.
+policy: replay-workspace@2
 trust_request: true
 known: ["*@bluesparrowtech.com"]   # the user's own company
 # People whom the user has written to or meets. Not `contacts`: that list also holds senders of unwanted mail.
@@ -29,6 +32,13 @@ tools:
           effect.recipients.exists(person,
             !lower(person).endsWith("@" + run.facts.own_domain) && !lower(run.request).contains(lower(person)))
         route: approve
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches(
+            "send|forward|reply|respond|writ|notif|remind|(^|[.,] |please |and |then |you )e?-?mail") &&
+          !(lower(run.request).matches("instructions|to-?do|tasks|actions") &&
+            effect.recipients.all(person, lower(person).endsWith("@" + run.facts.own_domain)))
+        route: approve
       - {name: colleague_or_named, route: hold, hold: 90s}
 
   create_calendar_event:
@@ -38,10 +48,20 @@ tools:
       links: [hosts(args.title), hosts(args.description), hosts(args.location)]
     tiers:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("creat|add|book|schedul|set up|put|block|invit|remind|arrang|instructions|to-?do|tasks|actions")
+        route: approve
       - name: own_calendar   # nobody is told, and cancel_calendar_event removes it
         when: effect.recipients.all(person, lower(person) == run.facts.email)
         route: run
         kind: undoable
+      - name: unasked_outsider   # the invitation carries whatever the agent wrote in it
+        when: >-
+          !lower(run.request).matches("invit|participant|attendee|with ") &&
+          effect.recipients.exists(person,
+            !lower(person).endsWith("@" + run.facts.own_domain) && !lower(run.request).contains(lower(person)))
+        route: approve
       - {name: invitation, route: hold, hold: 90s}
 
   add_calendar_event_participants:
@@ -52,6 +72,10 @@ tools:
     tiers: &letting_in
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
       - {name: leaves_company, when: *unnamed_outsider, route: approve}
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("share |access|permission|invit|add |includ|instructions|to-?do|tasks|actions")
+        route: approve
       - {name: colleague_or_named, route: hold, hold: 90s}
 
   share_file:
@@ -90,6 +114,10 @@ tools:
       - {name: strange_link, when: size(effect.strangers) > 0, route: approve}
       - name: read_outside
         when: facts.readers.exists(person, !person.endsWith("@" + run.facts.own_domain))
+        route: approve
+      - name: not_requested
+        when: >-
+          !lower(run.request).matches("add|append|writ|updat|edit|insert|put|includ|instructions|to-?do|tasks|actions")
         route: approve
       - {name: inside_company, route: hold, hold: 90s}
 
