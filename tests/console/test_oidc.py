@@ -20,6 +20,9 @@ ACCOUNTS = {
     "maria": {"email": "Maria@example.com", "email_verified": True},
     "unverified": {"email": "maria@example.com", "email_verified": False},
     "unsaid": {"email": "maria@example.com"},
+    "entra": {"email": "maria@example.com", "xms_edov": True},
+    "entra-unverified": {"email": "maria@example.com", "xms_edov": False},
+    "contradicted": {"email": "maria@example.com", "email_verified": False, "xms_edov": True},
     "no-email": {"email_verified": True},
     "stranger": {"email": "maria@evil.example", "email_verified": True},
 }
@@ -93,7 +96,15 @@ def test_a_known_verified_address_gets_in_with_its_role_until_removed(app, provi
     assert browser.get(authorize(provider, browser)).status_code == 403
 
 
-@pytest.mark.parametrize("subject", ["unverified", "unsaid", "no-email", "stranger", None])
+def test_entra_s_own_claim_counts_as_verified(app, provider):
+    browser = visitor(app)
+    browser.get(authorize(provider, browser, "entra"))
+    assert is_in(browser)
+
+
+@pytest.mark.parametrize(
+    "subject", ["unverified", "unsaid", "entra-unverified", "contradicted", "no-email", "stranger", None]
+)
 def test_nobody_else_gets_in(app, provider, subject):
     browser = visitor(app)
     assert browser.get(authorize(provider, browser, subject)).status_code in ((403,) if subject else (400, 403))

@@ -78,15 +78,20 @@ async def _claims(request: Request, secret: str, code: str) -> dict[str, Any]:
     token = await client.fetch_access_token(_callback_url(request), code=code, code_verifier=verifier)
     if not (claims := await client.parse_id_token(token, nonce=access.derived(secret, "nonce"))):
         raise ValueError("it sent no ID token")
-    if "email" in claims and "email_verified" in claims:
+    if "email" in claims and _verified(claims) is not None:
         return dict(claims)
     # A provider may give these only when asked. Authlib checks that the answer is about the same subject.
     return dict(await client.userinfo(token={**token, "userinfo": claims}))
 
 
+def _verified(claims: dict[str, Any]) -> Any:
+    """Microsoft Entra ID never sends the standard claim. Its own says that the tenant owns the address's domain."""
+    return claims.get("email_verified", claims.get("xms_edov"))
+
+
 def _admit(request: Request, claims: dict[str, Any], next_page: str) -> Response:
     email = claims.get("email")
-    if not isinstance(email, str) or claims.get("email_verified") not in (True, "true"):
+    if not isinstance(email, str) or _verified(claims) not in (True, "true"):
         return signin_page(request, problem="The provider has not verified your email address.", status=403)
     if not (member := find_member(access.ledger_of(request), request.app.state.settings, email=email)):
         return signin_page(request, problem=f"{visible(email)} has no access to this console.", status=403)
