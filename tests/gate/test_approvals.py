@@ -1,6 +1,7 @@
 import pytest
 
 from stayhand import Blocked, Error
+from stayhand.ledger import actions
 from tests.gate.shop import Shop, pages, policy, together
 
 ASK = policy("approve")
@@ -179,3 +180,11 @@ def test_each_group_has_a_daily_allowance_of_its_own(make_gate, clock):
     assert shop.refund("d").status == "awaiting_approval"
     clock.advance(hours=25)
     assert shop.refund("c", 50).status == "awaiting_approval"
+
+
+def test_an_approval_of_another_digest_carries_nothing_out(shop, maria):
+    mine, other = shop.refund("a"), shop.refund("b")
+    approved, borrowed = maria.approve(mine.id).record, maria.approve(other.id).record.approvals
+    maria.cancel(other.id)
+    shop.gate.ledger.transact(None, lambda s: actions.save(s, approved, approved.but(approvals=borrowed)))
+    assert (shop.worked(mine).status, shop.paid) == ("awaiting_approval", [])

@@ -248,3 +248,23 @@ def test_changing_a_ceiling_keeps_the_count(make_gate):
     Desk(make_gate, limited(calls=1, per="tenant")).refund("a")
     raised = Desk(make_gate, limited(calls=2, per="tenant"))
     assert [fate(raised.refund(order)) for order in "bc"] == ["done", "limit"]
+
+
+def test_a_halt_holds_back_what_was_already_waiting(make_gate, maria, clock):
+    tiers = [{"when": "args.order == 'held'", "route": "hold"}, {"route": "run"}]
+    limits = [{"worth": 100, "per": "call", "then": "halt"}]
+    desk = Desk(make_gate, rules("refund", tiers=tiers, limits=limits))
+    held = desk.refund("held")
+    assert fate(desk.refund("huge", 500)) == "halted"
+    clock.advance(minutes=2)
+    desk.gate.work()
+    assert (desk.did, maria.show(held.id).record.stalled) == ([], True)
+    maria.resume(due="release")
+    desk.gate.work()
+    assert desk.did == [("refund", "held", 10)]
+
+
+def test_a_process_on_an_older_policy_feeds_the_newest_ones_limits(make_gate):
+    old, new = Desk(make_gate), Desk(make_gate, rules("refund", limits=[{"calls": 3, "per": "tenant"}]))
+    assert [fate(old.refund("a")), fate(new.refund("b")), fate(old.refund("c"))] == ["done"] * 3
+    assert fate(new.refund("d")) == "limit"

@@ -135,3 +135,22 @@ def test_exiting_with_actions_waiting_says_what_to_run(tmp_path, call, said):
     ended = run_script(tmp_path, source)
     assert (ended.returncode, bool(ended.stderr)) == (0, bool(said)), ended.stderr
     assert all(words in ended.stderr for words in said), ended.stderr
+
+
+def test_a_live_object_that_was_changed_while_it_waited_is_refused(make_gate, maria):
+    class Basket:
+        seats = 45
+
+        def __repr__(self):
+            return f"Basket({self.seats})"
+
+    gate, basket, bought = make_gate(), Basket(), []
+
+    @gate.tool("final")
+    def buy(basket):
+        bought.append(basket.seats)
+
+    asked = maria.approve(buy(basket).id)
+    basket.seats = 450
+    gate.work()
+    assert (gate.outcome(asked.id).code, bought) == ("invalid_arguments", [])

@@ -182,3 +182,13 @@ def test_only_a_rolling_run_forgets_its_limits_budget_and_repeats(make_gate, clo
         assert spent() == [True] * 3
         clock.advance(minutes=2)
         assert spent() == [not rolling] * 3
+
+
+def test_a_sub_agent_for_one_account_cannot_see_or_undo_what_the_run_did_for_another(make_gate):
+    desk = Desk(make_gate)
+    act = desk.tool("undoable")
+    with desk.gate.run():
+        anns, bobs = act(account="ann"), act(account="bob")
+        with desk.gate.run(account="ann"):
+            assert fate(desk.gate.call("action_status", {"action_id": bobs.id})) == "out_of_scope"
+            assert [fate(desk.gate.call(**each.undo)) for each in (bobs, anns)] == ["out_of_scope", "undone"]

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stayhand import Blocked, Effect
+from stayhand.gate.reversing import AGENT
+from stayhand.oversight.undoing import request_undo
 from tests.gate.desk import Desk, fate, rules, sqlite_only
 
 
@@ -123,3 +125,15 @@ def test_lifting_a_wide_stop_leaves_a_narrower_one(make_gate, maria):
     maria.stop(reason="freeze")
     maria.resume()
     assert [fate(desk.refund("o1")), fate(desk.send("a@example.com"))] == ["stopped", "done"]
+
+
+def test_an_undo_that_the_agent_asked_for_before_a_stop_waits_for_the_resume(make_gate, maria):
+    desk = Desk(make_gate)
+    done = desk.tool("undoable")()
+    desk.gate.ledger.transact(None, lambda session: request_undo(session, done.record, AGENT, "agent"))
+    maria.stop()
+    desk.gate.work()
+    assert ("undo", done.id) not in desk.did
+    maria.resume()
+    desk.gate.work()
+    assert ("undo", done.id) in desk.did
