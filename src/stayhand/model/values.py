@@ -7,7 +7,7 @@ import base64
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
@@ -196,7 +196,7 @@ def _for_rules(tag: str, content: Any) -> Any:
     if tag in ("timedelta", "float", "bytes"):
         return _READERS[tag](content)
     if tag == "datetime" and (moment := datetime.fromisoformat(content)).tzinfo:
-        return moment
+        return moment.astimezone(UTC)  # CEL would read its hours at whatever offset the model chose
     return content
 
 

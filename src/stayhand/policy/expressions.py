@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from decimal import Decimal
+from functools import lru_cache, reduce
 from typing import Any
 
 from stayhand.model.errors import PolicyError
+from stayhand.model.money import EXACT
 from stayhand.model.run import Run
 from stayhand.model.text import did_you_mean, shorten
-from stayhand.model.values import for_rules
+from stayhand.model.values import comparable, for_rules
 from stayhand.policy.engine import cel
 from stayhand.policy.hosts import hosts
 
@@ -24,7 +26,19 @@ FIELDS = {
     ).split(),
 }
 
-_OUR_FUNCTIONS: dict[str, Callable[..., Any]] = {"hosts": hosts, "lower": str.lower, "sum": sum, "json": json.loads}
+
+def _exact_sum(numbers: list[Any]) -> Any:
+    """Added as they print, so that 0.1 and 0.7 make 0.8."""
+    total = sum(numbers)
+    return comparable(reduce(EXACT.add, map(Decimal, map(repr, numbers)))) if isinstance(total, float) else total
+
+
+_OUR_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "hosts": hosts,
+    "lower": str.lower,
+    "sum": _exact_sum,
+    "json": json.loads,
+}
 _CEL_NAMES = (  # noqa: SIM905
     "size contains startsWith endsWith matches string int uint double bool bytes dyn type timestamp duration "
     "getFullYear getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds "
