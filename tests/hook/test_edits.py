@@ -87,3 +87,9 @@ def test_the_hooks_own_files_cannot_be_edited(host, path):
 
 def test_claude_codes_other_files_can(host):
     assert host.before("Write", file_path=".claude/commands/review.md", content="").decision is None
+
+
+def test_the_list_says_that_a_new_file_is_created_and_names_no_tenant(local_host):
+    local_host.before("Write", file_path=str(local_host.project / "new.py"), content="")
+    listed = stayhand("list", "--all").out
+    assert "Create new.py" in listed and "Write, run session-1" in listed

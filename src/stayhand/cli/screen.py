@@ -9,6 +9,7 @@ import typer
 
 from stayhand.cli.common import console, on_same_store
 from stayhand.model.instants import format_instant
+from stayhand.model.run import DEFAULT_TENANT
 from stayhand.model.status import ASKING, IN_DOUBT, WAITING
 from stayhand.model.switch import Switch
 from stayhand.model.text import shorten, visible
@@ -61,8 +62,9 @@ def print_entry(card: "Card", why: str | None = None, *, brief: bool = False) ->
     say(card.state, _status_style(card), label=f"{card.id}  ", label_style="bold")
     what = card.headline if card.headline != card.tool else call_text(card.tool, card.arguments)
     say(shorten(what, 200), label="  ")
+    whose = f" for {card.owner}" if card.account or card.run.tenant != DEFAULT_TENANT else ""
     say(
-        shorten(f"{card.tool} for {card.owner}" + ("" if card.run.implicit else f", run {card.run_id}"), 200),
+        shorten(card.tool + whose + ("" if card.run.implicit else f", run {card.run_id}"), 200),
         "dim",
         label="  ",
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from stayhand.model.errors import BadInput
@@ -13,6 +14,8 @@ except ImportError as error:
     raise BadInput("the hook needs an extra: install stayhand[hook]") from error
 
 MOST_BYTES = 1024 * 1024
+_ESCAPE = re.compile(r"\\([nt\\']|x[0-9a-fA-F]{2}|u00[0-9a-fA-F]{2}|[0-3]?[0-7]{1,2})")
+_NO_GAP = re.compile(rb"\A(\\\n)+\Z|(?<!\\)\n")  # inside one word, or between two commands
 _ENDS_IN_A_COMMAND = ("list", "pipeline", "negated_command")
 
 
@@ -35,7 +38,12 @@ def parse(text: str) -> Script:
     source = text.encode(errors="replace")
     if len(source) > MOST_BYTES:
         raise Unreadable
-    root = Parser(Language(language())).parse(source).root_node
+    parser = Parser(Language(language()))
+    root = parser.parse(source).root_node
+    if _misread(root, source):
+        # The grammar runs a line that starts with a backslash into the one before, and splits a continued word.
+        source = re.sub(rb"\n(?=\\[^\n])", b"\n ", re.sub(rb"(?<=[\w-])\\\n(?=[\w-])", b"", source))
+        root = parser.parse(source).root_node
     commands: list[Command] = []
     written: list[str] = []
     redirects: dict[int, list[Node]] = {}
@@ -50,7 +58,17 @@ def parse(text: str) -> Script:
             written += map(_word, node.children_by_field_name("destination")[:1])
         elif node.type == "heredoc_redirect":
             commands += _backquoted(node)
-    return Script(commands, written, not root.has_error)
+    return Script(commands, written, not (root.has_error or _misread(root, source)))
+
+
+def _misread(root: Node, source: bytes) -> bool:
+    for node in _descendants(root):
+        if node.type == "word" and _text(node).startswith("\n"):
+            return True
+        gaps = pairwise(node.children) if node.type == "command" else ()
+        if any(_NO_GAP.search(source[left.end_byte : right.start_byte]) for left, right in gaps):
+            return True
+    return False
 
 
 def _descendants(root: Node) -> Iterator[Node]:
@@ -92,7 +110,7 @@ def _word(node: Node) -> str:
         case "raw_string":
             return text[1:-1]
         case "ansi_c_string":
-            return text[2:-1].replace("\\n", "\n")
+            return _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), text[2:-1])
     return text
 
 

@@ -61,7 +61,8 @@ def declare(gate: Gate, event: Before, *, in_doubt: bool = False) -> dict[str, A
             raise NotDone(f"{path} is a folder")
         effect = changes.preview_unknown([path])
         text = Path(path).read_bytes().decode(errors="replace") if os.path.isfile(path) else ""
-        return replace(effect, facts={"text_before": text_fingerprint(text)})
+        summary = effect.summary if os.path.lexists(path) else f"Create {changes.bounds.label(Path(path))}"
+        return replace(effect, summary=summary, facts={"text_before": text_fingerprint(text)})
 
     if name in SHELLS:
         from stayhand.hook.facts import facts_of

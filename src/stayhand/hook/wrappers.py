@@ -14,6 +14,7 @@ MOST_COMMANDS = 5000
 _SHELLS = {"bash", "sh", "zsh", "dash", "ksh", "fish", "su"}
 _WRAPPERS = {"sudo", "doas", "env", "command", "builtin", "exec", "nohup", "time", "nice", "ionice", "timeout"}
 _WRAPPERS |= {
+    "coproc",
     "stdbuf",
     "setsid",
     "caffeinate",
