@@ -170,3 +170,13 @@ def test_an_answer_about_the_call_does_not_settle_its_undo(make_gate, omar, mari
     assert maria.peek(lost.id).status == "undo_unknown"
     post(omar, f"/actions/{lost.id}/resolve", happened="yes", shown="undo_unknown")
     assert maria.peek(lost.id).status == "undone"
+
+
+def test_a_search_looks_at_recent_actions_first_and_offers_the_rest(shop, omar, monkeypatch):
+    monkeypatch.setattr("stayhand.console.pages.QUICK_SEARCH", 2)
+    with shop.run(id="tagging"):
+        oldest, *_ = [shop.gate.call("add_tag", {"tag": tag}) for tag in ("zebra", "b", "c")]
+    quick = omar.get("/history?q=zebra")
+    assert listed(quick) == []
+    link = re.search(r'href="([^"]*)">Only recent actions were searched', quick.text)[1]
+    assert listed(omar.get(html.unescape(link))) == [oldest.id]

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from stayhand.console import pages_card, pages_stops
 from stayhand.console.access import SignedIn
 from stayhand.console.rendering import render
+from stayhand.ledger import actions
 from stayhand.model.status import ACTIVE, IN_DOUBT, STATUSES, Status
 from stayhand.oversight.card import Card
 from stayhand.oversight.delegate import Delegate
@@ -16,6 +17,7 @@ router = APIRouter(include_in_schema=False)
 router.include_router(pages_card.router)
 router.include_router(pages_stops.router)
 
+QUICK_SEARCH = 20_000
 PAGE_SIZE = 50
 _MOST_OF_A_RUN = 200
 _QUEUE: dict[str, list[Status]] = {
@@ -48,12 +50,17 @@ def queue(request: Request, person: SignedIn) -> Response:
 
 
 @router.get("/history")
-def history(request: Request, person: SignedIn, q: str = "", status: str = "", before: str = "") -> Response:
+def history(
+    request: Request, person: SignedIn, q: str = "", status: str = "", before: str = "", deep: bool = False
+) -> Response:
     statuses = status.split(",") if status else None
-    found = person.actions(text=q.strip() or None, status=statuses, before=before or None, limit=PAGE_SIZE + 1)
+    text, start, horizon = q.strip() or None, before or None, None
+    if text and not deep and before.isprintable():  # a search reads every row that it passes over
+        horizon = person.ledger.read(lambda session: actions.horizon(session, QUICK_SEARCH, start))
+    found = person.actions(text=text, status=statuses, before=start, after=horizon, limit=PAGE_SIZE + 1)
     cards = found[:PAGE_SIZE]
     older = cards[-1].id if len(found) > PAGE_SIZE else None
-    filters: dict[str, Any] = {"q": q, "wanted": status, "before": before}
+    filters: dict[str, Any] = {"q": q, "wanted": status, "before": before, "deep": deep, "partial": bool(horizon)}
     return render(request, "history.html", person=person, cards=cards, older=older, statuses=STATUSES, **filters)
 
 

@@ -146,6 +146,13 @@ def find(
     return [decode(row) for row in session.query(f"{union} ORDER BY 1 {order}", [*parameters, limit])]
 
 
+def horizon(session: Session, count: int, before: str | None) -> str | None:
+    """The id that lies `count` actions back, if there are that many."""
+    sql = "SELECT id FROM {actions} WHERE id < ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+    rows = session.query(sql, (before or "~", count))
+    return rows[0][0] if rows else None
+
+
 def leased(session: Session, statuses: Iterable[str]) -> list[Action]:
     """Those that some process has in hand. Quick, however long the history is."""
     sql = (

@@ -58,6 +58,7 @@ class Operator:
         run: str | None = None,
         text: str | None = None,
         before: str | None = None,
+        after: str | None = None,
         limit: int | None = None,
     ) -> list[Card]:
         """Newest first. `text` searches what was asked for, and `before` takes the last id of the previous page."""
@@ -67,13 +68,20 @@ class Operator:
                 raise BadInput(f"there is no status `{wanted}`; {did_you_mean(wanted, STATUSES)}")
         self._catch_up()
         equal = {"gate": gate, "tool": tool, "tenant": tenant, "account": account, "run_id": run}
-        if not all(value is None or value.isprintable() for value in (*equal.values(), text, before)):
+        if not all(value is None or value.isprintable() for value in (*equal.values(), text, before, after)):
             return []  # no id holds such characters, and a database may refuse them
         most = 2**62 if limit is None else limit
         return self._cards(
             self.ledger.read(
                 lambda s: actions.find(
-                    s, statuses=statuses, tenants=self._tenants, text=text, before=before, limit=most, equal=equal
+                    s,
+                    statuses=statuses,
+                    tenants=self._tenants,
+                    text=text,
+                    before=before,
+                    after=after,
+                    limit=most,
+                    equal=equal,
                 ),
                 snapshot=run is None,  # a search can take long, and must hold up no other use of the ledger
             )
