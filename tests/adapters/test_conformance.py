@@ -176,7 +176,7 @@ def test_the_frameworks_own_approval_is_recorded(shop, name):
     host = load(name)(shop, [[REFUND]], wait="pause")
     assert host.resume(host.start(), "approve") is None
     [card] = shop.maria.actions()
-    assert [(given.by, given.via) for given in card._action.approvals] == [(host.framework, host.framework)]
+    assert [(given.by, given.via) for given in card.record.approvals] == [(host.framework, host.framework)]
     assert shop.effects == ["refund o1 100"]
 
 

@@ -87,7 +87,7 @@ def crash_everywhere(new_world, path, *, elsewhere=False, sabotage=None):
 def _recover_and_check(world, path, endings, elsewhere):
     with Desk(world) as desk:
         check_safety(desk)
-        in_hand = [card for card in desk.cards(status=ACTIVE) if card._action.holder]
+        in_hand = [card for card in desk.cards(status=ACTIVE) if card.record.holder]
         if elsewhere:
             # Its lease still holds, so nobody may touch it. Then workers alone must bring everything to rest.
             desk.gate.work()

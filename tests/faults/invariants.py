@@ -36,10 +36,10 @@ def check_at_rest(desk):
     """Once recovery is over, the ledger and the bank agree exactly."""
     check_safety(desk)
     cards, made = desk.cards(), Counter(entry.key for entry in desk.world.entries())
-    stuck = [card for card in cards if card.status in OPEN and not card._action.is_draft]
+    stuck = [card for card in cards if card.status in OPEN and not card.record.is_draft]
     assert not stuck, f"stuck: {stuck}"
     for card in cards:
-        expected = 0 if card._action.is_composite else ENTRIES_OF.get(card.status, 0)
+        expected = 0 if card.record.is_composite else ENTRIES_OF.get(card.status, 0)
         assert made[card.id] == expected, f"{card!r} has {made[card.id]} entries at the bank"
     assert desk.person.audit.verify().problems == []
 
@@ -52,7 +52,7 @@ def recover(desk):
     """A worker runs and time passes. A person approves whatever asks, and settles only what no hook can."""
     for _ in range(12):
         desk.gate.work()
-        waiting = [card for card in desk.cards(status=OPEN) if not card._action.is_draft]
+        waiting = [card for card in desk.cards(status=OPEN) if not card.record.is_draft]
         if not waiting:
             return
         answered = [_answer(desk, card) for card in waiting]

@@ -24,3 +24,9 @@ def test_anything_else_is_no_duration(text):
 def test_the_hour_that_comes_twice_in_autumn_is_two_instants():
     first = datetime(2027, 11, 7, 1, 30, tzinfo=ZoneInfo("America/Los_Angeles"))
     assert to_instant(first.replace(fold=1)) - to_instant(first) == HOUR
+
+
+def test_an_endless_duration_gets_a_short_refusal():
+    with pytest.raises(BadInput, match="is not a duration") as refusal:
+        parse_duration("1" * 5000 + "s")
+    assert len(str(refusal.value)) < 200

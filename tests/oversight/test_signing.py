@@ -110,7 +110,7 @@ def test_a_version_name_means_one_content_on_each_gate(desk, sign):
     assert pay(desk({**first, "policy": "desk@2"}), 2).status == "done"
     refused = pay(desk(edited), 3)
     assert "Change the name" in refused.message
-    assert refused._action.decision.policy_version is None
+    assert refused.record.decision.policy_version is None
     assert "Change the name" in sign(policy(), "maria").err
     assert pay(desk(edited, name="other"), 3).status == "held"
     assert pay(desk(first), 4).status == "done"

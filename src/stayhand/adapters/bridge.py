@@ -110,7 +110,7 @@ class Bridge:
     def approve_call(self, reply: Reply) -> bool:
         """For a framework whose approval names only the call: it never covers an edited or changed action."""
         outcome = reply.outcome
-        if not (outcome and reply.pauses and reply.resumed) or outcome._action.call.supersedes:
+        if not (outcome and reply.pauses and reply.resumed) or outcome.record.call.supersedes:
             return False
         self.approve(outcome.id)
         return True
@@ -152,7 +152,7 @@ class Bridge:
         if outcome.dry_run:  # the tool paused itself
             outcome, again = self.gate.outcome(outcome.id), False
         try:
-            own = self._is_ours(outcome._action) and self.call_id(outcome._action) == relay.call_id
+            own = self._is_ours(outcome.record) and self.call_id(outcome.record) == relay.call_id
         except LedgerUnavailable:
             own = False
         outcome.repeat = again and not own  # the model made this call once, however often the framework has

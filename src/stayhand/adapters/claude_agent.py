@@ -95,7 +95,7 @@ class _Session:
             await self._end(event["tool_use_id"], error=ToolReportedError(event["error"]))
         else:
             reply = await self._end(event["tool_use_id"], result=event["tool_response"])
-            if reply and reply.outcome and reply.outcome._action.call.edited_by:  # else it passes for the model's own
+            if reply and reply.outcome and reply.outcome.record.call.edited_by:  # else it passes for the model's own
                 told = {"hookEventName": "PostToolUse", "additionalContext": reply.outcome.message}
                 return {"hookSpecificOutput": told}
         return {}

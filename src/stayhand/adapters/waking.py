@@ -14,7 +14,7 @@ from stayhand.model.run import Run
 @contextmanager
 def same_run(gate: Gate, outcome: Outcome[Any]) -> Iterator[Run]:
     """Continue the run that made this call, with all that `gate.run` was given except its deadline."""
-    call = outcome._action.call
+    call = outcome.record.call
     if call.gate != gate.name:
         raise BadInput(f"that outcome is from the gate {call.gate}, not {gate.name}")
     frame = delayed_frame(gate._core, call.run)

@@ -100,7 +100,7 @@ def as_decided(tool: str, outcome: Outcome[Any]) -> Replayed:
         outcome.strangers,
         _FATES.get(outcome.status, "deferred"),
         outcome.why,
-        outcome._action,
+        outcome.record,
     )
 
 

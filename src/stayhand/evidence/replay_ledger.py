@@ -131,7 +131,7 @@ class _Timeline:
         self._advance(recorded.created_at)
         outcome = self._tools.call(recorded)
         if not outcome.repeat:
-            self._follow(recorded, outcome._action)
+            self._follow(recorded, outcome.record)
         return as_decided(recorded.call.tool, outcome)
 
     def _follow(self, recorded: Action, action: Action) -> None:
@@ -161,7 +161,7 @@ class _Timeline:
         outcome = self.gate.outcome(action_id)
         outcome = answer(self.gate, outcome, rejects) if outcome.status in ASKING else outcome
         if outcome.status in ("held", "ready"):
-            self._at(outcome._action.release_at or self._now, partial(self._release, recorded))
+            self._at(outcome.record.release_at or self._now, partial(self._release, recorded))
 
     def _release(self, recorded: Action) -> None:
         if self._tools.only_reads(recorded):  # a read runs only when its caller comes back

@@ -91,7 +91,7 @@ class StandIns:
         return stored_policy(content or "{}").rule(tool)
 
     def _recorded(self) -> Action:
-        wanted = current()._action.call.call_id or ""
+        wanted = current().record.call.call_id or ""
         if self._latest and self._latest.id == wanted:
             return self._latest
         return self._source.read(lambda session: actions.get(session, wanted))

@@ -91,7 +91,7 @@ def _no_objection(action: object) -> bool:
 
 
 def _described(rule: Rule, outcome: Outcome[Any], assumed: list[str]) -> Trial:
-    decision = outcome._action.decision
+    decision = outcome.record.decision
     words = route_words(
         "plan" if outcome.status == "planned" else decision.route, decision.hold, decision.needs.items()
     )

@@ -21,7 +21,7 @@ class ActionView:
     """The action that a tool, preview or hook is working on."""
 
     def __init__(self, action: Action, arguments: Callable[[], dict[str, Any]], ends_at: int | None = None) -> None:
-        self._action, self._arguments, self.ends_at = action, arguments, ends_at
+        self.record, self._arguments, self.ends_at = action, arguments, ends_at
         self.outer = views.get()
         self.request_id = action.request_id
         """The far side's id, if the tool noted one."""
@@ -29,21 +29,21 @@ class ActionView:
     @property
     def id(self) -> str:
         """Empty in a preview, a review or an ungated read, where nothing has been recorded."""
-        return self._action.id
+        return self.record.id
 
     @property
     def tool(self) -> str:
-        return self._action.call.tool
+        return self.record.call.tool
 
     @property
     def key(self) -> str:
         """The idempotency key to send on. It is the same in every attempt and every hook."""
-        return self._action.id
+        return self.record.id
 
     @property
     def undo_key(self) -> str:
         """The key for a compensating request, which must not reuse `key`."""
-        return f"{self._action.id}-undo-{self._action.attempt}"
+        return f"{self.record.id}-undo-{self.record.attempt}"
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
@@ -51,15 +51,15 @@ class ActionView:
 
     @cached_property
     def effect(self) -> Effect:
-        return self._action.effect.loaded(self._action.restore)
+        return self.record.effect.loaded(self.record.restore)
 
     @cached_property
     def result(self) -> Any:
-        return unpack(self._action.result)
+        return unpack(self.record.result)
 
     @cached_property
     def run(self) -> Run:
-        return replace(self._action.call.run, facts=unpack(self._action.call.run.facts))
+        return replace(self.record.call.run, facts=unpack(self.record.call.run.facts))
 
     @property
     def deadline(self) -> datetime | None:
@@ -69,7 +69,7 @@ class ActionView:
     @property
     def provenance(self) -> dict[str, str | None]:
         """Columns to write beside the change, so that the application's own data says where it came from."""
-        action = self._action
+        action = self.record
         return {
             "origin": "agent",
             "agent_run_id": action.call.run.id,

@@ -48,7 +48,7 @@ def admit(gate: Gate, name: str, arguments: Mapping[str, Any], call_id: str) -> 
         # Each is a call of its own, whatever became of an identical one: the person at the host decides afresh.
         arguments = {**arguments, "host call id": call_id}
     outcome = drive(guarded_call(core, tool, lambda: arguments, call_id=call_id, perform=partial(_perform, call_id)))
-    action = outcome._action
+    action = outcome.record
     if action.status in WAITING and not outcome.repeat and action.call.call_id == call_id:
         action = core.ledger.transact(lock_for(action), partial(_put_to_the_person, core, action.id, call_id))
         outcome = Outcome(action)

@@ -59,7 +59,7 @@ def _answer(decision: str, reason: str) -> dict[str, Any]:
 
 def _question(outcome: Outcome[Any]) -> str:
     """Where nobody can be asked, Claude Code gives this to the model, so it holds no rule and no fact."""
-    return f"{sentence(outcome._action.decision.say)} A person must approve it ({outcome.id}).".strip()
+    return f"{sentence(outcome.record.decision.say)} A person must approve it ({outcome.id}).".strip()
 
 
 def _denial(outcome: Outcome[Any]) -> str:

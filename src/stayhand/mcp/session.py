@@ -175,7 +175,7 @@ class Session:
         while outcome.status == "running" and (exchange.is_with_server or exchange.response):
             outcome = outcome.wait(_AFTER_APPROVAL)
         # A read, or a call that has questions of its own, runs only when its caller makes it again.
-        needs_caller = outcome.status == "ready" and outcome._action.needs_caller and not exchange.response
+        needs_caller = outcome.status == "ready" and outcome.record.needs_caller and not exchange.response
         return self._through_gate(exchange) if needs_caller and exchange.params["name"] not in HANDLERS else outcome
 
     def _catch_up(self) -> None:

@@ -19,6 +19,7 @@ Clock = Callable[[], datetime | float]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = 36_500 * DAY
+_MOST_CHARACTERS = 100  # the pattern takes quadratic time
 _UNITS = {"ms": 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w) ?", re.ASCII)
 
@@ -61,12 +62,12 @@ def parse_duration(text: object) -> int:
     """Read `90s`, `15m`, `72h`, `30d` or `1h30m`."""
     if isinstance(text, timedelta):
         length = to_duration(text)
-    elif isinstance(text, str) and text and not _PART.sub("", text):
+    elif isinstance(text, str) and 0 < len(text) <= _MOST_CHARACTERS and not _PART.sub("", text):
         length = int(sum(Decimal(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
     else:
-        raise BadInput(f"{text!r} is not a duration; write a number and a unit, as in 90s, 15m, 72h or 30d")
+        raise BadInput(f"{text!r:.60} is not a duration; write a number and a unit, as in 90s, 15m, 72h or 30d")
     if not 0 < length <= _LONGEST:
-        raise BadInput(f"{text!r} must be longer than zero, and at most 100 years")
+        raise BadInput(f"{text!r:.60} must be longer than zero, and at most 100 years")
     return length
 
 

@@ -68,10 +68,6 @@ class Outcome(Generic[T]):
         self.repeat, self.dry_run, self.steps = repeat, dry_run, list(steps)
 
     @property
-    def _action(self) -> Action:
-        return self.record
-
-    @property
     def id(self) -> str:
         """Empty if nothing was recorded: a dry run, an ungated read, or an unreachable ledger."""
         return self.record.id

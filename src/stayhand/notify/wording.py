@@ -32,7 +32,7 @@ def words(notice: Notice) -> Words:
 
 
 def _for_the_party_affected(notice: Notice, card: Card) -> str:
-    action = card._action
+    action = card.record
     if notice.event == "confirm":
         return (
             f"This needs your agreement, and has not happened:\n\n  {card.their_headline}\n\n"

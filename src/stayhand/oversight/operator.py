@@ -191,7 +191,7 @@ class Operator:
 
     def advice(self, card: Card) -> str | None:
         """What to run, if the action now waits for a worker and none is alive."""
-        return self.ledger.read(lambda session: unattended_advice(session, card._action))
+        return self.ledger.read(lambda session: unattended_advice(session, card.record))
 
     def erase(self, account: str, *, tenant: str = "default", gate: str | None = None) -> list[str]:
         """Remove an account's personal data from the ledger, for good. Gives the ids of its actions."""

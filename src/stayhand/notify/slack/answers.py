@@ -87,7 +87,7 @@ def _decide(person: Delegate, asked: Interaction, done: str, decide: Callable[[]
 def _has_landed(card: Card, name: str, done: str) -> bool:
     if done == "approved":
         return name in card.approved_by
-    verdict = card._action.verdict
+    verdict = card.record.verdict
     return card.status == done and verdict is not None and verdict.by == name
 
 

@@ -70,7 +70,7 @@ def _buttons(card: Card) -> list[blocks.Block]:
 def _deadline(card: Card) -> list[blocks.Block]:
     """A time, in the reader's zone: a countdown would go stale."""
     if card.status == "awaiting_approval":
-        return _when("Expires", optional_datetime(card._action.expires_at))
+        return _when("Expires", optional_datetime(card.record.expires_at))
     return _when("Runs", card.release_at)
 
 
