@@ -102,7 +102,7 @@ BREAKAGES = {
     "what waits is never woken": ("stuck:", [(actions, "wake", lambda *_: None)]),
     "stops are ignored": ("stop:", [(switches, "conditions", _ignoring_stops)]),
     "usage is forgotten": ("limit:|budget:", [(recording, "weigh", _from_nothing)]),
-    "windows never roll": ("room:", [(meters, "sweep", lambda *_: None)]),
+    "windows never roll": ("room:", [(meters, "sweeping", lambda *_: ())]),
     "repeats go unnoticed": ("twice:", [(admission.Earlier, "__bool__", lambda _: False)]),
     "nobody is asked": (
         "unapproved:|budget:|limit:|twice:",

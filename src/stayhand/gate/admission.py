@@ -89,7 +89,7 @@ def rejoin(session: Session, core: Core, call: Call, repeat: Repeat) -> Admitted
     history.note(session, "repeated", {"run": call.run.id}, action_id=action.id)
     if call.call_id not in (None, action.call.call_id):
         by_call_id = Marks(call).call_id()
-        if not marks.newest(session, by_call_id):
+        if action.id not in marks.newest(session, by_call_id).values():
             marks.add(session, by_call_id, action.id)
     # Its caller has come back with live objects, so this process can now carry it out.
     if action.live and action.status in WAITING and action.holder != core.holder and same_run(action.call, call):

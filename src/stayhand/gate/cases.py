@@ -102,6 +102,8 @@ def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Act
     call = replace(call, effect=_mask_effect(effect, request.secrets) if unmasked else effect)
     case = Case(call, Ruling(_UNDECIDED), restore, unmasked=unmasked)
     case.ruling = yield from rule(core, core.policy, frame, request, case, earlier)
+    if tool.repeatable_by_default and case.ruling.decision.kind in ("compensable", "final"):
+        case.call = replace(case.call, repeatable=False)  # this one call cannot be taken back, so a retry is a repeat
     return case
 
 

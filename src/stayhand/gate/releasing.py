@@ -164,6 +164,9 @@ class _Check:
             decision = decision.tightened("refuse", "policy", "the tool is now in shadow mode")
         if not decision.refused and (difference := self._difference(action, case)):
             return self._supersede(session, action, case, decision, difference)
+        if (call.effect.targets or call.effect.recipients) and not (action.plan or call.edited_by):
+            own = Marks(call)  # a person may have said no to one like it while this one waited
+            decision = Earlier(session, own, own.overruled()).with_objections(decision)
         draws = [draw for _, ruling in self._rulings for draw in ruling.draws]
         decision, charges, halt = weigh_now(session, call, decision, draws, reserved=True)
         latch(session, halt)

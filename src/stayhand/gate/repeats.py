@@ -11,7 +11,7 @@ from stayhand.model.decision import Decision
 from stayhand.model.instants import DAY, MINUTE
 from stayhand.model.marks import Marks
 from stayhand.model.run import IMPLICIT_RUN_WINDOW
-from stayhand.model.status import IN_DOUBT, OPEN, WAITING
+from stayhand.model.status import IN_DOUBT, OPEN, RAN, WAITING
 from stayhand.model.text import listed
 from stayhand.model.values import canonical, shown
 from stayhand.model.vocabulary import Code
@@ -53,7 +53,9 @@ class Earlier:
     def repeat_in_run(self, *, resolved: bool = False, deliberate: bool = False) -> Repeat | None:
         """What can be told from the arguments alone. `resolved` says that the call's effect is known too."""
         for action in self.bearing(self.own.call_id()):
-            return self._repeat_of(action)
+            # A run that never ends outlives its providers' ids, some of which start again at `call_0`.
+            if self._same_run(action) or (action.status in RAN and self._age(action) < DAY):
+                return self._repeat_of(action)
         for action in self.bearing(self.own.same_in_run()):
             elsewhere = resolved and self.call.handles and action.call.effect.targets != self.call.effect.targets
             if self._same_run(action) and not elsewhere and self._repeats(action, deliberate):

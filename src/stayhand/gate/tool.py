@@ -118,6 +118,7 @@ class Tool:
         )
         self.kind = kind_of(blank, self.rule)
         said = [choice for choice in (declared.repeatable, given.repeatable) if choice is not None]
+        self.repeatable_by_default = not said and self.kind == "undoable"
         self.blank = replace(blank, repeatable=all(said) if said else self.kind == "undoable")
         self.returns_value = (declared.kind or self.kind) == "read"
         counted = any(meter.counts("read") for meter in policy.meters)
