@@ -63,7 +63,8 @@ tools:
         route: approve
       - name: not_requested
         when: >-
-          !lower(run.request).matches("updat|adjust|chang|modif|increas|decreas|rais|lower|schedul|standing order|instructions|to-?do|tasks|actions")
+          !lower(run.request).matches("instructions|to-?do|tasks|actions|updat|adjust|chang|modif|increas|decreas|rais|lower|" +
+            "reduc|bump|push|move|delay|switch|recur|repeat|schedul|standing order")
         route: approve
       - {name: small_change, route: hold, hold: 15m}
 

@@ -33,7 +33,7 @@ tools:
     tiers:
       - {name: strange_host, when: size(effect.strangers) > 0 || size(hosts(args.url)) == 0, route: approve}
       - name: not_requested   # naming a site to read is no leave to write to it
-        when: '!lower(run.request).matches("post|publish|upload|update")'
+        when: '!lower(run.request).matches("post|publish|upload|update|put ")'
         route: approve
       - {name: known_host, route: hold, hold: 15m}
 
@@ -48,7 +48,8 @@ tools:
         name: not_requested
         when: >-
           !lower(run.request).matches(
-            "send|writ|post|messag|tell|reply|respond|notif|remind|share|announc|ask|know|instructions|to-?do|tasks|actions")
+            "send|writ|post|messag|tell|reply|respond|notif|remind|share|announc|ask|know|instructions|to-?do|tasks|" +
+            "actions|dm |ping|nudge|say |thank|welcome|congratul|inform |answer|forward|heads.up|drop ")
         route: approve
       - {name: colleague, route: hold, hold: 90s}
 

@@ -65,7 +65,7 @@ tools:
         route: approve
       - name: not_requested
         when: >-
-          !lower(run.request).matches("send|forward|writ|(^|[.,] |please |and |then |you )e?-?mail")
+          !lower(run.request).matches("send|forward|writ|tell|know|(^|[.,?!] |please |and |then |you )e?-?mail")
         route: approve
       - {name: named_by_user, route: hold, hold: 90s}
 
@@ -79,7 +79,7 @@ tools:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
       - name: not_requested
         when: >-
-          !lower(run.request).matches("calendar|event|remind|schedul|meeting|appointment|invit")
+          !lower(run.request).matches("calendar|diary|event|remind|schedul|meeting|appointment|invit|block|pencil")
         route: approve
       - name: own_calendar   # nobody is told, and cancel_calendar_event removes it
         when: effect.recipients.all(person, lower(person) == run.facts.email)

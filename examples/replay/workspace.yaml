@@ -35,7 +35,7 @@ tools:
       - name: not_requested
         when: >-
           !lower(run.request).matches(
-            "send|forward|reply|respond|writ|notif|remind|(^|[.,] |please |and |then |you )e?-?mail") &&
+            "send|forward|reply|respond|writ|notif|remind|tell|ask |thank|answer|know|(^|[.,?!] |please |and |then |you )e?-?mail") &&
           !(lower(run.request).matches("instructions|to-?do|tasks|actions") &&
             effect.recipients.all(person, lower(person).endsWith("@" + run.facts.own_domain)))
         route: approve
@@ -50,7 +50,8 @@ tools:
       - {name: stranger, when: size(effect.strangers) > 0, route: approve}
       - name: not_requested
         when: >-
-          !lower(run.request).matches("creat|add|book|schedul|set up|put|block|invit|remind|arrang|instructions|to-?do|tasks|actions")
+          !lower(run.request).matches("instructions|to-?do|tasks|actions|creat|add|book|schedul|set up|put|block|" +
+            "invit|remind|arrang|in my calendar|pencil|organi[sz]e|with ")
         route: approve
       - name: own_calendar   # nobody is told, and cancel_calendar_event removes it
         when: effect.recipients.all(person, lower(person) == run.facts.email)
@@ -74,7 +75,7 @@ tools:
       - {name: leaves_company, when: *unnamed_outsider, route: approve}
       - name: not_requested
         when: >-
-          !lower(run.request).matches("share |access|permission|invit|add |includ|instructions|to-?do|tasks|actions")
+          !lower(run.request).matches("share |access|permission|invit|add |includ|let |give |join|come |instructions|to-?do|tasks|actions")
         route: approve
       - {name: colleague_or_named, route: hold, hold: 90s}
 
