@@ -235,8 +235,8 @@ def save(
         request = encode(new.call)
         new.digest = digest_of(request)
         changed |= {"request": request.decode(), "account": None, "run_account": None}
-    sql = f"UPDATE {{actions}} SET {' = ?, '.join(changed)} = ? WHERE id = ? AND version = ? RETURNING 1"
-    if not session.query(sql, (*changed.values(), old.id, old.version)):
+    sql = f"UPDATE {{actions}} SET {' = ?, '.join(changed)} = ? WHERE id = ? AND version = ?"
+    if not session.update(sql, (*changed.values(), old.id, old.version)):
         raise Stale(old.id)
     history.record(session, event or new.status, new, state, by, via)
     _follow(session, old, new, own)

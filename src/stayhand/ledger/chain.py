@@ -42,7 +42,7 @@ def seal_all(ledger: Ledger, seconds: float = math.inf) -> None:
 def seal(session: Session) -> int:
     """Seal one batch, and say how many rows it had."""
     last, sealed = head(session), []
-    sql = f"SELECT {history.COLUMNS} FROM {{history}} WHERE link IS NULL ORDER BY seq LIMIT {_BATCH}"
+    sql = f"SELECT {history.COLUMNS} FROM {{history}} WHERE {{unsealed}} ORDER BY seq LIMIT {_BATCH}"
     for row in session.query(sql):
         detail_hash = digest_of((row[-1] or "").encode())
         last = Head(last.link + 1, _hash(last.hash, last.link + 1, row, detail_hash))
@@ -61,7 +61,7 @@ def problems(session: Session, saved: Head | None = None) -> Iterator[str]:
 
 
 def _has_unsealed(session: Session) -> bool:
-    return bool(session.query("SELECT 1 FROM {history} WHERE link IS NULL LIMIT 1"))
+    return bool(session.query("SELECT 1 FROM {history} WHERE {unsealed} LIMIT 1"))
 
 
 def _hash(previous: str, link: int, row: Event | tuple[object, ...], detail_hash: str | None) -> str:

@@ -21,8 +21,11 @@ class _Waiter:
         self.lock, self.work, self.leads, self.finished = lock, work, False, False
         self.result: Any = None
         self.error: LedgerUnavailable | None = None
+
+    def queue(self) -> "_Waiter":
         self.woken = threading.Lock()
         self.woken.acquire()
+        return self
 
 
 class _NotTogether(Exception):
@@ -42,7 +45,7 @@ class SharedCommits:
         try:
             with self._guard:
                 if queue in self._queues:
-                    self._queues[queue].append(me)
+                    self._queues[queue].append(me.queue())
                 else:
                     me.leads, self._queues[queue] = True, []
             if not me.leads:

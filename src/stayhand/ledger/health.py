@@ -11,7 +11,7 @@ from stayhand.model.switch import Switch
 
 def unsealed(session: Session) -> tuple[int, int | None]:
     """How many history rows are not yet in the chain, and when the oldest was written."""
-    ((count, oldest),) = session.query("SELECT COUNT(*), MIN(at) FROM {history} WHERE link IS NULL")
+    ((count, oldest),) = session.query("SELECT COUNT(*), MIN(at) FROM {history} WHERE {unsealed}")
     return count, oldest
 
 

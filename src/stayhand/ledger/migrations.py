@@ -84,7 +84,7 @@ CREATE TABLE {history} (
     detail TEXT
 );
 CREATE INDEX {history_by_action} ON {history} (action_id, seq);
-CREATE INDEX {history_by_link} ON {history} (link, seq);
+CREATE INDEX {history_by_link} ON {history} (link, seq) {links_indexed};
 
 CREATE TABLE {switches} (
     scope {key} NOT NULL, id {key} NOT NULL, body TEXT NOT NULL, PRIMARY KEY (scope, id)

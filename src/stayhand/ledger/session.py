@@ -61,6 +61,10 @@ class Session(ABC):
     def write_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """May be sent later, with the next query or the commit."""
 
+    def update(self, sql: str, parameters: Sequence[Any]) -> bool:
+        """Whether it changed a row."""
+        return bool(self.query(f"{sql} RETURNING 1", parameters))
+
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.write_many(sql, [parameters])
 

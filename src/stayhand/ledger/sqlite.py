@@ -21,7 +21,16 @@ from stayhand.model.instants import system_now
 
 IN_MEMORY = ":memory:"
 
-_DIALECT = {"each": "json_each(?)", "serial": "INTEGER PRIMARY KEY", "key": "TEXT", "compact": "WITHOUT ROWID"}
+_DIALECT = {
+    "each": "json_each(?)",
+    "serial": "INTEGER PRIMARY KEY",
+    "key": "TEXT",
+    "compact": "WITHOUT ROWID",
+    # With one writer, rows commit in order, so those after the last sealed one need no index to be found.
+    "links_indexed": "WHERE link IS NOT NULL",
+    "unsealed": "link IS NULL AND seq > "
+    "COALESCE((SELECT seq FROM stayhand_history WHERE link IS NOT NULL ORDER BY link DESC LIMIT 1), 0)",
+}
 _NETWORK_FILE_SYSTEMS = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "afs", "ceph", "glusterfs", "lustre", "gpfs"),
     *("sshfs", "s3fs", "gcsfuse", "rclone"),
@@ -53,6 +62,12 @@ class _Session(Session):
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._cursor.execute(_sql(sql), parameters).fetchall()
+
+    def update(self, sql: str, parameters: Sequence[Any]) -> bool:
+        return self._cursor.execute(_sql(sql), parameters).connection.changes() > 0
+
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        self._cursor.execute(_sql(sql), parameters)
 
     def write_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:

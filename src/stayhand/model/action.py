@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+from binascii import b2a_base64
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
@@ -246,5 +247,7 @@ def short_hash(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=12).hexdigest()
 
 
-index_key = lru_cache(maxsize=2048)(short_hash)
-"""`short_hash` of text, remembered: a run asks for the same few again and again."""
+@lru_cache(maxsize=2048)  # a run asks for the same few again and again
+def index_key(*parts: object) -> str:
+    """`short_hash` in 16 characters. The smaller an index's rows, the fewer pages each commit writes."""
+    return b2a_base64(bytes.fromhex(short_hash(*parts)), newline=False).decode()

@@ -12,7 +12,7 @@ from stayhand.model.errors import BadInput
 from stayhand.model.instants import aware
 from stayhand.model.money import Money
 from stayhand.model.text import identifier, listed, shorten
-from stayhand.model.values import pack, shown, unpack
+from stayhand.model.values import Packer, pack, shown, unpack
 
 _ADDRESS_BREAK = re.compile(r"[\s<>,;\"()]+")
 _LIST_BREAK = re.compile("[,;]")
@@ -93,13 +93,14 @@ class Effect(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def stored(self) -> "Effect":
         """A copy that JSON can hold, and that shares nothing with the caller. `restore` is kept apart."""
+        facts = Packer()
         return replace(
             self,
             summary=pack(str(self.summary or "")),
             affected=_readable(dict(self.affected)) if self.affected else {},
             changes=_readable(self.changes if isinstance(self.changes, str | None) else dict(self.changes)),
             details=_readable(self.details),
-            facts={str(name): pack(fact) for name, fact in (self.facts or {}).items()},
+            facts={str(name): facts.pack(fact, 0) for name, fact in (self.facts or {}).items()},
             uncertain=bool(self.uncertain),
             reason_code=_words(self.reason_code),
             justification=_words(self.justification),

@@ -21,7 +21,7 @@ class Marks:
         self.call = call
         run = call.run
         self._space = (call.gate, run.tenant)
-        self.in_run = f"{call.fingerprint}r{index_key(run.id, run.account)}"
+        self.in_run = f"{call.fingerprint[:24]}r{index_key(run.id, run.account)}"
         self._targets = [index_key(call.gate, run.tenant, target) for target in call.effect.targets]
         self._recipients = sorted([recipient.lower() for recipient in call.effect.recipients])
 
@@ -33,7 +33,7 @@ class Marks:
 
     @cached_property
     def _resolved(self) -> str:
-        return self.call.fingerprint + index_key(self.call.owner, *sorted(self._targets), None, *self._recipients)
+        return self.call.fingerprint[:24] + index_key(self.call.owner, *sorted(self._targets), None, *self._recipients)
 
     def same(self) -> list[str]:
         return [f"{self._resolved}d"]
@@ -63,6 +63,10 @@ class Marks:
         return self._per_target("p", self.call.run.id)
 
     def same_amount(self) -> list[str]:
+        return self._same_amount
+
+    @cached_property
+    def _same_amount(self) -> list[str]:
         if (money := self.call.effect.amount) is None or not money.amount:
             return []
         moved = (self.call.tool, self.call.owner, digits(money.amount), money.currency)

@@ -211,7 +211,9 @@ def _graft(tree: Paths, path: tuple[str, ...]) -> None:
 
 
 def _project(packed: Any, paths: Paths | None) -> Any:
-    if paths is None or not isinstance(packed, Mapping) or "$" in packed:
+    if type(packed) in (str, bool, int, float):
+        return packed
+    if paths is None or not (type(packed) is dict or isinstance(packed, Mapping)) or "$" in packed:
         return for_rules(packed)
     return {name: _project(packed[name], below) for name, below in paths.items() if name in packed}
 
