@@ -190,7 +190,7 @@ def _filled(sql: str, values: list[bytes]) -> bytes:
 
 
 class PostgreSQL(Driver):
-    poll_seconds = 0.05
+    poll_seconds = 0.075
 
     def __init__(self, url: str, clock: Callable[[], int] | None) -> None:
         try:
