@@ -128,6 +128,19 @@ def test_a_waiting_action_counts_until_it_provably_never_ran(make_gate, maria, c
     assert desk.refund("b").status == "awaiting_approval"
 
 
+def test_what_has_expired_in_another_tenant_gives_its_share_back(make_gate, clock):
+    desk = Desk(make_gate, limited(route="approve", calls=1, per="all"))
+
+    def refund(tenant):
+        with desk.gate.run(tenant=tenant):
+            return desk.refund("a")
+
+    refund("acme")
+    assert fate(refund("other")) == "limit"
+    clock.advance(hours=4, seconds=1)
+    assert refund("other").status == "awaiting_approval"
+
+
 @pytest.mark.parametrize(("error", "then"), [(NotDone, "failed"), (TimeoutError, "limit")])
 def test_a_clean_failure_gives_its_share_back_and_an_unknown_outcome_does_not(make_gate, error, then):
     @make_gate(limited("pay", calls=1, per="all")).tool("final")

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from stayhand.gate.cases import Case, refusal
 from stayhand.gate.core import Core
 from stayhand.ledger import actions, meters, outbox, switches
-from stayhand.ledger.session import Session
+from stayhand.ledger.session import Session, tenant_lock
 from stayhand.model.action import Action, Call, new_id
 from stayhand.model.decision import Decision
 from stayhand.model.effect import Effect
 from stayhand.model.instants import HOUR
 from stayhand.model.marks import Marks
+from stayhand.model.shares import SPANS_TENANTS
 from stayhand.model.switch import Switch
 from stayhand.oversight.lapses import fresh, lapsed
 from stayhand.policy.budget import attention_draws
@@ -45,8 +46,9 @@ def weigh_now(
     if weighed.decision is decision:
         return weighed
     # Totals may still hold what has expired or left its window. Only now is it worth finding out.
+    spans = any(key.startswith(SPANS_TENANTS) for key in keys)
     for item in lapsed(session, call.gate):
-        if item.tenant == call.run.tenant and item.holder is None:
+        if item.tenant == call.run.tenant or (spans and session.try_lock(tenant_lock(call.gate, item.tenant))):
             fresh(session, item.id)
     for _ in meters.sweeping(session, keys):
         weighed = weigh(call, decision, draws, meters.usage(session, keys), reserved=reserved)

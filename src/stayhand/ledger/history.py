@@ -63,7 +63,8 @@ def between(session: Session, first: int, last: int) -> list[Event]:
 def chain(session: Session) -> Iterator[Event]:
     """Every sealed row, in the chain's order."""
     after = (-(2**62), 0)
-    sql = f"SELECT {COLUMNS} FROM {{history}} WHERE link IS NOT NULL AND (link, seq) > (?, ?) ORDER BY link, seq LIMIT 1000"
+    later = "link IS NOT NULL AND (link, seq) > (?, ?)"
+    sql = f"SELECT {COLUMNS} FROM {{history}} WHERE {later} ORDER BY link, seq LIMIT 1000"
     while page := [Event(*row) for row in session.query(sql, after)]:
         yield from page
         after = (page[-1].link or 0, page[-1].seq)

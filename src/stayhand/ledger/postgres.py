@@ -144,6 +144,9 @@ class _Session(Session):
             self._locks.add(name)
             self.write(f"SELECT pg_advisory_xact_lock{mode}(?::bigint)", (_hashed(name),))
 
+    def try_lock(self, name: str) -> bool:
+        return bool(self.query("SELECT pg_try_advisory_xact_lock(?::bigint)", (_hashed(name),))[0][0])
+
     def has_table(self, name: str) -> bool:
         # Not `to_regclass`, whose cache can miss a table made while this transaction waited for its lock.
         found = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"

@@ -75,6 +75,10 @@ class Session(ABC):
     def lock(self, name: str) -> None: ...
 
     @abstractmethod
+    def try_lock(self, name: str) -> bool:
+        """Never waits, so it is safe out of the usual order of locks."""
+
+    @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
 

@@ -76,6 +76,9 @@ class _Session(Session):
     def lock(self, name: str) -> None:
         """SQLite has one writer at a time, so a transaction already holds every lock."""
 
+    def try_lock(self, name: str) -> bool:
+        return True
+
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_schema WHERE name = ?", (_sql(f"{{{name}}}"),)))
 
