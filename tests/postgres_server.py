@@ -5,10 +5,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.waiting import eventually
 
 
 def find_program(name):
@@ -87,14 +88,6 @@ def deadlocks(url):
         eventually(lambda: not connection.execute(others).fetchall())
         counter = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
         return connection.execute(counter).fetchone()[0]
-
-
-def eventually(condition, patience=60):
-    end = time.monotonic() + patience
-    while not (value := condition()):
-        assert time.monotonic() < end, "what was waited for never happened"
-        time.sleep(0.02)
-    return value
 
 
 @contextmanager

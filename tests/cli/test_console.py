@@ -14,6 +14,7 @@ import pytest
 from stayhand import Gate, Operator
 from tests.command_line import stayhand
 from tests.notify import peers
+from tests.waiting import eventually
 
 mailbox, listen = peers.mailbox, peers.listen
 
@@ -106,7 +107,7 @@ def test_it_delivers_for_a_gate_that_has_exited_and_past_a_dead_destination(mail
     with serving("/signin/link/", "--settings", settings) as (process, _, _):
         with Gate("desk", worker=False) as gate:
             asked = gate.tool("final", name="job")(lambda: None)()
-        peers.eventually(lambda: live.requests and dead.requests and mailbox.received)
+        eventually(lambda: live.requests and dead.requests and mailbox.received)
         process.send_signal(signal.SIGTERM)
         assert "it answered 500" in process.stdout.read() and process.wait() == 0
     assert [json.loads(request.body)["data"]["id"] for request in live.requests] == [asked.id]

@@ -10,7 +10,7 @@ from stayhand.ledger import history, registry, switches
 from stayhand.oversight.drill import DRILLED, drill
 from tests.command_line import stayhand
 from tests.gate.desk import Desk, rules, sqlite_only
-from tests.notify.peers import eventually
+from tests.waiting import eventually
 
 AGENT = """
 import itertools, os, sys, time

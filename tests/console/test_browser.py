@@ -14,6 +14,7 @@ from stayhand.oversight.workers import live_workers
 from tests.console import storefront
 from tests.console.browsing import DESKTOP, PHONE, chromium, tab_of
 from tests.notify import peers
+from tests.waiting import eventually
 
 mailbox, shop = peers.mailbox, storefront.shop
 
@@ -127,7 +128,7 @@ def test_the_customer_confirms_without_signing_in(tab, shop, mailbox):
     asked = shop.confirming()
     tab.page.context.clear_cookies()
     shop.gate.work()
-    (mail,) = peers.eventually(lambda: mailbox.received)
+    (mail,) = eventually(lambda: mailbox.received)
     tab.open(f"/confirm/{mail.token('confirm')}")
     tab.check()
     tab.press("Confirm")
@@ -162,7 +163,7 @@ def test_a_stop_halts_two_busy_agents_as_a_drill_does(tab, store, maria):
 
     try:
         when_both_are("done")
-        peers.eventually(lambda: len(maria.ledger.read(live_workers)) == 2)
+        eventually(lambda: len(maria.ledger.read(live_workers)) == 2)
         tab.press("Stop")
         pressed = time.time()
         tab.press("Stop now")

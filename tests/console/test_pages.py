@@ -11,6 +11,7 @@ from stayhand.oversight.workers import live_workers
 from tests.console import storefront
 from tests.console.conftest import signed_in
 from tests.notify import peers
+from tests.waiting import eventually
 
 mailbox, shop = peers.mailbox, storefront.shop
 
@@ -125,7 +126,7 @@ def test_with_a_worker_alive_an_edit_leads_to_the_new_card(sqlite_store, monkeyp
     with Gate("desk", policy=storefront.POLICY, store=sqlite_store) as gate:
         asked = storefront.Storefront(gate).asking()
         omar = signed_in(create_app(gate.ledger), Member("omar", "approver"))
-        peers.eventually(lambda: gate.ledger.read(live_workers))
+        eventually(lambda: gate.ledger.read(live_workers))
         answer = post(omar, f"/actions/{asked.id}/edit", **{"argument:amount": "150"})
         assert "150.00 GBP" in omar.get(answer.headers["location"]).text
 

@@ -13,6 +13,7 @@ import pytest
 
 from tests.command_line import stayhand
 from tests.notify import peers
+from tests.waiting import eventually
 
 mailbox = peers.mailbox
 
@@ -88,7 +89,7 @@ def test_it_ends_with_a_command_for_a_console_in_which_what_waits_can_be_carried
                 for url in map(queue.url.join, waiting):
                     fields = dict(re.findall(r'name="(csrf|digest)" value="(.*?)"', browser.get(url).text))
                     assert browser.post(f"{url}/approve", data=fields).status_code == 200
-                    peers.eventually(lambda url=url: 'class="pill done"' in browser.get(url).text)
+                    eventually(lambda url=url: 'class="pill done"' in browser.get(url).text)
         finally:
             console.terminate()
 

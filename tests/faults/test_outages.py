@@ -20,7 +20,8 @@ from tests.faults.invariants import check_at_rest, check_safety, recover
 from tests.faults.paths import PATHS
 from tests.faults.processes import in_a_child
 from tests.faults.proxy import proxy_to
-from tests.postgres_server import PostgresServer, eventually, private_folder, unprivileged
+from tests.postgres_server import PostgresServer, private_folder, unprivileged
+from tests.waiting import eventually
 
 
 def assert_refused(outcome):

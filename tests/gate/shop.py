@@ -5,16 +5,10 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from stayhand import Effect, Money, current
-
-PATIENCE = 60  # seconds; only a failing test waits this long
-
-sqlite_only = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+from tests.waiting import PATIENCE, eventually
 
 
 def policy(route="run", *, top=None, tool=None, **tier):
@@ -96,14 +90,6 @@ def raising(error):
         raise error
 
     return fail
-
-
-def eventually(condition):
-    end = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < end, "it never came true"
-        time.sleep(0.005)
-    return value
 
 
 def in_thread(function, *args):

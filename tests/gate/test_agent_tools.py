@@ -1,6 +1,7 @@
 import pytest
 
-from tests.gate.shop import Shop, policy, sqlite_only
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, policy
 
 OWN = ["action_status", "cancel_action", "undo_action", "commit_action", "repeat_action"]
 

@@ -7,7 +7,9 @@ from contextlib import suppress
 import pytest
 
 from stayhand import Effect, Operator
-from tests.gate.shop import PATIENCE, Shop, Turnstile, eventually, policy, sqlite_only, write_script
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, Turnstile, policy, write_script
+from tests.waiting import PATIENCE, eventually
 
 RUN = policy("run")
 

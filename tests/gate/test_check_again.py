@@ -1,7 +1,8 @@
 import pytest
 
 from stayhand import Error, Money
-from tests.gate.shop import Shop, policy, sqlite_only
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, policy
 
 ASK, HOLD = policy("approve"), policy("hold", hold="90s")
 

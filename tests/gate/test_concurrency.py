@@ -3,7 +3,9 @@ import threading
 from contextvars import ContextVar
 
 from stayhand import Effect, current
-from tests.gate.shop import PATIENCE, Shop, Turnstile, eventually, in_thread, policy, sqlite_only, together
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, Turnstile, in_thread, policy, together
+from tests.waiting import PATIENCE, eventually
 
 RUN = policy("run")
 

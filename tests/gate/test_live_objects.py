@@ -4,7 +4,9 @@ import weakref
 
 import pytest
 
-from tests.gate.shop import eventually, run_script, sqlite_only
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import run_script
+from tests.waiting import eventually
 
 ASK = {"tools": {"send": {"route": "approve"}}}
 

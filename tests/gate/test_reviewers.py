@@ -1,6 +1,7 @@
 import pytest
 
-from tests.gate.shop import Shop, policy, raising, sqlite_only
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, policy, raising
 
 pytestmark = sqlite_only
 

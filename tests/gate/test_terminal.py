@@ -5,7 +5,8 @@ import pexpect
 import pytest
 
 from stayhand import Operator
-from tests.gate.shop import PATIENCE, run_script, write_script
+from tests.gate.shop import run_script, write_script
+from tests.waiting import PATIENCE
 
 APP = """
 import asyncio, signal

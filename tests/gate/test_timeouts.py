@@ -5,7 +5,9 @@ from datetime import timedelta
 import pytest
 
 from stayhand import Blocked, Effect, current
-from tests.gate.shop import PATIENCE, Shop, Turnstile, eventually, policy, sqlite_only
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, Turnstile, policy
+from tests.waiting import PATIENCE, eventually
 
 RUN = policy("run")
 

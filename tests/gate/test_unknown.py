@@ -3,18 +3,9 @@ import asyncio
 import pytest
 
 from stayhand import Error, NotDone, Pause
-from tests.gate.shop import (
-    PATIENCE,
-    Shop,
-    Turnstile,
-    eventually,
-    in_thread,
-    pages,
-    policy,
-    raising,
-    run_script,
-    sqlite_only,
-)
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, Turnstile, in_thread, pages, policy, raising, run_script
+from tests.waiting import PATIENCE, eventually
 
 RUN = policy("run")
 

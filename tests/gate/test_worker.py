@@ -4,18 +4,9 @@ import threading
 import pytest
 
 from stayhand import Pause
-from tests.gate.shop import (
-    PATIENCE,
-    Shop,
-    Turnstile,
-    eventually,
-    in_thread,
-    pages,
-    policy,
-    raising,
-    sqlite_only,
-    together,
-)
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, Turnstile, in_thread, pages, policy, raising, together
+from tests.waiting import PATIENCE, eventually
 
 ASK = policy("approve", top={"default": "approve"})
 ASK["tools"]["set_plan"] = {"route": "approve"}

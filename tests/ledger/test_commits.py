@@ -7,7 +7,7 @@ import pytest
 
 from stayhand.ledger import history
 from stayhand.ledger.store import Ledger, Rollback
-from tests.postgres_server import eventually
+from tests.waiting import eventually
 
 
 @pytest.fixture

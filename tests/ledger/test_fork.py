@@ -10,7 +10,7 @@ from tests.faults.bank import open_bank
 from tests.faults.desk import Desk, World
 from tests.faults.invariants import check_at_rest
 from tests.faults.processes import in_a_child, race
-from tests.postgres_server import eventually
+from tests.waiting import eventually
 
 
 @pytest.fixture

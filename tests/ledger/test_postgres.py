@@ -15,7 +15,8 @@ from tests.faults.desk import Desk, World
 from tests.faults.invariants import check_at_rest, recover
 from tests.faults.paths import PATHS
 from tests.faults.processes import in_a_child, race
-from tests.postgres_server import deadlocks, eventually, pgbouncer
+from tests.postgres_server import deadlocks, pgbouncer
+from tests.waiting import eventually
 
 POLICY = {
     "limits": [{"calls": 100, "per": "tenant"}],

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stayhand.mcp import wire
+from tests.waiting import eventually
 
 OWN_TOOLS = {"action_status", "cancel_action", "undo_action", "commit_action", "repeat_action"}
 RUNS_ALONE = {"kind": "final", "route": "run", "repeatable": True}
@@ -34,14 +35,6 @@ def policy_file(folder, tools, **more):
 def received(log, method="tools/call"):
     messages = map(json.loads, log.read_text().splitlines()) if log.exists() else []
     return [message for message in messages if message.get("method") == method]
-
-
-def eventually(look):
-    end = time.monotonic() + 60
-    while not (found := look()):
-        assert time.monotonic() < end, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 def outcome(response):

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from stayhand.mcp import wire
-from tests.mcp.talking import RUNS_ALONE, eventually, fixture_server, outcome, proxied
+from tests.mcp.talking import RUNS_ALONE, fixture_server, outcome, proxied
+from tests.waiting import eventually
 
 READS = {"*": {"kind": "read"}}
 

@@ -15,19 +15,10 @@ from mcp import Client
 
 from stayhand.mcp import wire
 from tests.mcp import servers
-from tests.mcp.talking import (
-    RUNS_ALONE,
-    STATELESS,
-    eventually,
-    fixture_server,
-    outcome,
-    over_http,
-    policy_file,
-    proxied,
-    received,
-)
+from tests.mcp.talking import RUNS_ALONE, STATELESS, fixture_server, outcome, over_http, policy_file, proxied, received
 from tests.mcp.test_real_servers import on_stdio
 from tests.postgres_server import free_port
+from tests.waiting import eventually
 
 CHAT, BACK_OFFICE = "c" * 32, "b" * 32
 # The everything server has no option for its address, and would listen on every interface.

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from stayhand.mcp import wire
-from tests.mcp.talking import RUNS_ALONE, STATELESS, eventually, outcome, received
+from tests.mcp.talking import RUNS_ALONE, STATELESS, outcome, received
+from tests.waiting import eventually
 
 FINAL = {"kind": "final"}
 YES = {"action": "accept", "content": {"approve": True}}

@@ -12,8 +12,9 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from tests.mcp import servers
-from tests.mcp.talking import OWN_TOOLS, RUNS_ALONE, eventually, outcome, policy_file, proxied
+from tests.mcp.talking import OWN_TOOLS, RUNS_ALONE, outcome, policy_file, proxied
 from tests.mcp.talking import Client as RawClient
+from tests.waiting import eventually
 
 READS = ("read_*", "list_*", "git_status", "git_diff_staged", "echo", "get-tiny-image")
 POLICY = {**{name: {"kind": "read"} for name in READS}, "*": RUNS_ALONE}

@@ -5,7 +5,8 @@ import subprocess
 
 from stayhand.mcp import wire
 from stayhand.mcp.declared import pin
-from tests.mcp.talking import OWN_TOOLS, RUNS_ALONE, Client, eventually, fixture_server, outcome, received
+from tests.mcp.talking import OWN_TOOLS, RUNS_ALONE, Client, fixture_server, outcome, received
+from tests.waiting import eventually
 
 READ = {"kind": "read"}
 

@@ -5,16 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 from stayhand.mcp import wire
-from tests.mcp.talking import (
-    RUNS_ALONE,
-    STATELESS,
-    eventually,
-    fixture_server,
-    outcome,
-    over_http,
-    policy_file,
-    received,
-)
+from tests.mcp.talking import RUNS_ALONE, STATELESS, fixture_server, outcome, over_http, policy_file, received
+from tests.waiting import eventually
 
 WITH_TASKS = STATELESS | {wire.CAPABILITIES: {"extensions": {"io.modelcontextprotocol/tasks": {}}}}
 TOOLS = {"write": RUNS_ALONE, "grow": {"kind": "read"}}

@@ -5,7 +5,6 @@ import email
 import email.policy
 import re
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -16,14 +15,6 @@ from tests.postgres_server import free_port
 
 PUBLIC_URL = "https://console.example/stayhand"
 SECRET = "whsec_" + base64.b64encode(b"a signing key for the tests only").decode()
-
-
-def eventually(condition):
-    end = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < end, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 class Mail(NamedTuple):

@@ -9,12 +9,15 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
 import httpx
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
+
+from tests import waiting
 
 TEAM, BOT_TOKEN, APP_TOKEN, SECRET = "T1", "xoxb-test", "xapp-test", "signing-secret"
 DEADLINE = 3  # seconds, for an acknowledgement and for a trigger
@@ -29,12 +32,7 @@ def require(condition, error="invalid_blocks"):
         raise Refused(error)
 
 
-def eventually(look):
-    give_up = time.monotonic() + 30
-    while not (found := look()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.01)
-    return found
+eventually = partial(waiting.eventually, patience=30)
 
 
 def parts(value, *types):

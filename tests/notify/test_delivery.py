@@ -20,7 +20,8 @@ from stayhand.oversight.people import Roster
 from stayhand.settings import load_settings
 from tests.gate.desk import Desk, rules, sqlite_only
 from tests.notify import peers
-from tests.notify.peers import PUBLIC_URL, SECRET, eventually, everything_in
+from tests.notify.peers import PUBLIC_URL, SECRET, everything_in
+from tests.waiting import eventually
 
 mailbox, listen = peers.mailbox, peers.listen
 

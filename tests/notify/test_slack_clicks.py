@@ -14,7 +14,8 @@ from stayhand.ledger import history
 from stayhand.ledger.store import Ledger
 from stayhand.model.errors import LedgerUnavailable
 from stayhand.oversight.delegate import Delegate
-from tests.gate.shop import Shop, policy, sqlite_only
+from tests.gate.desk import sqlite_only
+from tests.gate.shop import Shop, policy
 from tests.notify.slack_desk import both_ways, desk, serving, settings_for, slack, transport  # noqa: F401
 from tests.notify.slack_mock import buttons, eventually, form, signed, words
 

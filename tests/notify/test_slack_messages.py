@@ -9,7 +9,7 @@ from stayhand.notify import Notifier
 from stayhand.notify.channel import Notice, Undelivered
 from stayhand.notify.slack import SlackChannel, blocks
 from stayhand.settings import load_settings
-from tests.gate.shop import sqlite_only
+from tests.gate.desk import sqlite_only
 from tests.notify.slack_desk import desk, settings_for, slack, transport  # noqa: F401
 from tests.notify.slack_mock import buttons, parts, words
 

@@ -5,26 +5,22 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 import uuid
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from stayhand import Operator
 from tests.conftest import REQUIRE_PROGRAMS
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/durable"
 TEMPORAL = ROOT / ".tools/temporal/bin/temporal"
 
 
-def until(found):
-    deadline = time.monotonic() + 120
-    while not (value := found()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return value
+until = partial(eventually, patience=120)
 
 
 @pytest.fixture(scope="module")
