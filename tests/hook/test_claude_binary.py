@@ -1,16 +1,19 @@
 """The real Claude Code, against a scripted model on loopback. All that it might run stays in a temporary folder."""
 
 import json
+import re
 import subprocess
 from contextlib import contextmanager
 
 import pexpect
+import pyte
 import pytest
 
 from examples.frameworks.scripted_claude import MockModel, claude_binary, turns
 from stayhand.gate.external_records import PERSON
 from tests.command_line import stayhand
 from tests.conftest import REQUIRE_PROGRAMS
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.skipif(not (claude_binary() or REQUIRE_PROGRAMS), reason="claude-agent-sdk is not installed")
 
@@ -102,6 +105,23 @@ def test_a_subagents_calls_are_judged_too(host):
     assert (host.statuses(), host.pages()) == (["cancelled"], [])
 
 
+class Terminal(pexpect.spawn):
+    """Read from its screen. Claude Code redraws only the cells that change, so its output can split any word."""
+
+    def __init__(self, *command, **options):
+        super().__init__(*command, dimensions=(50, 200), **options)
+        self.screen = pyte.Screen(200, 50)
+        self.stream = pyte.ByteStream(self.screen)
+
+    def read_nonblocking(self, *args, **options):
+        self.stream.feed(output := super().read_nonblocking(*args, **options))
+        return output
+
+    def shows(self, pattern, after=0.1):
+        self.expect(pexpect.TIMEOUT, timeout=after)
+        return re.search(pattern, "\n".join(self.screen.display))
+
+
 @contextmanager
 def at_the_terminal(host, options, *script):
     first_use = {
@@ -112,8 +132,8 @@ def at_the_terminal(host, options, *script):
     }
     (host.project.parent / "home/.claude/.claude.json").write_text(json.dumps(first_use))
     with MockModel(turns(*script, "Finished.")) as model:
-        how = {"env": environment(model, host), "cwd": host.project, "timeout": 60, "dimensions": (50, 200)}
-        with pexpect.spawn(claude_binary(), [*options, "Tidy up"], **how) as terminal:
+        how = {"env": environment(model, host), "cwd": host.project}
+        with Terminal(claude_binary(), [*options, "Tidy up"], **how) as terminal:
             yield terminal
             while terminal.expect([pexpect.EOF, pexpect.TIMEOUT], timeout=0.3):
                 terminal.sendcontrol("c")
@@ -121,15 +141,15 @@ def at_the_terminal(host, options, *script):
 
 def answer(terminal, agrees):
     # It ignores keys that come too soon after it has drawn.
-    while terminal.expect(["Finished|Interrupted", pexpect.TIMEOUT], timeout=1):
+    while not terminal.shows("Finished|Interrupted", after=1):
         terminal.send("\r" if agrees else "\x1b")
 
 
 @pytest.mark.parametrize("agrees", [True, False])
 def test_a_person_at_the_terminal_is_asked_even_under_bypass(host, agrees):
     with at_the_terminal(host, BYPASS, DELETE) as terminal:
-        terminal.expect("proceed")
-        assert b"recursively" in terminal.before
+        eventually(lambda: terminal.shows("proceed"))
+        assert terminal.shows("recursively")
         assert (host.project / "build").exists() and host.statuses() == ["running"]
         answer(terminal, agrees)
         while host.statuses() == ["running"]:  # it must end while the session is still open and idle
@@ -145,7 +165,7 @@ def test_an_undo_spares_what_was_typed_while_the_prompt_was_up(host):
     edit = ("Edit", {"file_path": str(path), "old_string": "one", "new_string": "two"})
     read = ("Read", {"file_path": str(path)})
     with at_the_terminal(host, ("--permission-mode", "default"), [read], [edit]) as terminal:
-        terminal.expect("want")
+        eventually(lambda: terminal.shows("want"))
         path.write_text("one\nby hand\n")
         answer(terminal, True)
     assert stayhand("undo", host.actions()[0].id).code == 1
