@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -13,12 +14,12 @@ import msgspec
 
 from stayhand.evidence import importing_values as values
 from stayhand.evidence.importing_files import Export, Row, spelling
-from stayhand.ledger import history, manual, registry, rollouts
+from stayhand.ledger import chain, history, manual, registry, rollouts
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import short_hash
 from stayhand.model.effect import distinct
-from stayhand.model.errors import BadInput
+from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.instants import DAY, to_datetime
 from stayhand.model.run import DEFAULT_TENANT
 from stayhand.model.text import did_you_mean, identifier, listed, storable
@@ -88,6 +89,9 @@ def import_file(
         return new
 
     added = len(ledger.read(unseen) if options.dry_run else ledger.transact(_LOCK, write))
+    if not options.dry_run:
+        with suppress(LedgerUnavailable):  # the rows are in, and any later process can seal them
+            chain.seal_all(ledger)
     return Imported(
         gate=reader.gate,
         rows=len(records),

@@ -1,10 +1,13 @@
-"""What was done without the agent. These records are evidence only: no limit counts them, and they are not chained."""
+"""What was done without the agent. These records are evidence only: no limit counts them."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
+from stayhand.ledger import manual_digests
+from stayhand.ledger.manual_digests import COLUMNS
 from stayhand.ledger.session import Session, each
 from stayhand.model.errors import BadInput
 from stayhand.model.text import identifier
@@ -44,7 +47,7 @@ class Record(msgspec.Struct, kw_only=True):
             self.words = self.words[:MOST_WORDS].replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
-_COLUMNS = Record.__struct_fields__
+_plain_values = attrgetter(*COLUMNS.split(", ")[:-2])
 
 
 def known(session: Session, ids: Sequence[str]) -> set[str]:
@@ -54,16 +57,17 @@ def known(session: Session, ids: Sequence[str]) -> set[str]:
 
 
 def add(session: Session, records: Sequence[Record]) -> None:
-    sql = f"INSERT INTO {{manual}} ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-    rows = [(*msgspec.structs.astuple(r)[:-2], each(r.targets), encode(r.arguments).decode()) for r in records]
-    session.write_many(sql, rows)
+    rows = [(*_plain_values(r), each(r.targets), encode(r.arguments).decode()) for r in records]
+    session.write_many(f"INSERT INTO {{manual}} ({COLUMNS}) VALUES ({'?, ' * COLUMNS.count(',')}?)", rows)
+    manual_digests.note(session, rows)
 
 
-def erase(session: Session, gate: str | None, tenant: str, account: str) -> list[str]:
+def erase(session: Session, gate: str | None, tenant: str, account: str, by: str, via: str) -> list[str]:
     """The rows stay, emptied, so that volumes hold and importing the same file again brings nothing back."""
     rows = session.query(
         "UPDATE {manual} SET account = NULL, actor = NULL, reason_code = NULL, words = NULL, targets = '[]', "
-        "arguments = '{}' WHERE gate = COALESCE(?, gate) AND tenant = ? AND account = ? RETURNING id",
+        f"arguments = '{{}}' WHERE gate = COALESCE(?, gate) AND tenant = ? AND account = ? RETURNING {COLUMNS}",
         (gate, tenant, account),
     )
+    manual_digests.note_erasure(session, rows, by, via)
     return sorted(row[0] for row in rows)

@@ -1,13 +1,13 @@
 """Checking, exporting and retelling the history."""
 
+import itertools
 import re
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 
-from stayhand.ledger import actions, chain, history, registry
+from stayhand.ledger import actions, chain, history, manual_digests, registry
 from stayhand.ledger.chain import Head
 from stayhand.ledger.history import Event
 from stayhand.ledger.session import Session
@@ -36,7 +36,8 @@ class Audit:
 
         def check(session: Session) -> Verification:
             last = chain.head(session)
-            return Verification(list(islice(chain.problems(session, saved), _MOST_PROBLEMS)), str(last), last.link)
+            found = itertools.chain(chain.problems(session, saved), manual_digests.problems(session))
+            return Verification(list(itertools.islice(found, _MOST_PROBLEMS)), str(last), last.link)
 
         return self._ledger.read(check, snapshot=True)
 
@@ -47,7 +48,7 @@ class Audit:
         def emit(session: Session) -> None:
             for event in history.chain(session):
                 row = event._asdict()
-                if event.action_id and (event.version == 1 or event.event == chain.ERASED):
+                if event.action_id and event.version and (event.version == 1 or event.event == chain.ERASED):
                     row["request"] = actions.request_text(session, event.action_id)
                 write(row)
 

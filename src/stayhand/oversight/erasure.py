@@ -27,7 +27,7 @@ def erase(session: Session, gate: str | None, tenant: str, account: str, by: str
     for action in theirs:
         actions.save(session, action, _emptied(action), event=chain.ERASED, by=by, via=via)
     marks.forget(session, ids)
-    return ids + manual.erase(session, gate, tenant, account)
+    return ids + manual.erase(session, gate, tenant, account, by, via)
 
 
 def _may_be_purged(action: Action, now: int) -> bool:
