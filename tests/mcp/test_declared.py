@@ -1,7 +1,7 @@
 import pytest
 
+from stayhand.mcp.credentials import shown_command
 from stayhand.mcp.declared import Guards, pin
-from stayhand.mcp.declared_origin import shown_command
 from stayhand.model.errors import BadInput
 from tests.mcp import servers
 from tests.mcp.guarding import as_json, follow, guarded
@@ -118,3 +118,10 @@ def test_credentials_in_a_command_are_not_kept():
     shown = "env API_TOKEN=HIDDEN serve --api-key HIDDEN --password=HIDDEN postgres://HIDDEN@db/x 'a b'"
     assert shown_command(command) == shown
     assert "s3" not in shown_command(["https://example.com/mcp?k=s3"])
+
+
+@pytest.mark.parametrize("key", ["live_51Hq8ZkT3vWm9Xc2Lr7B", "0b1e7c52-93aa-4d10-8f3e-5c1d2e9a7b44"])
+def test_a_key_with_no_name_is_not_kept(key):
+    command = ["/store/9x1k2m3n4b5v6c7x8z9l0k/npx", "@modelcontextprotocol/server-filesystem@2026.1.14"]
+    assert shown_command([*command, key]) == f"{' '.join(command)} HIDDEN"
+    assert shown_command([f"https://example.com/s/{key}/mcp"]) == "https://example.com/s/HIDDEN/mcp"

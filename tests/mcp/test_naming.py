@@ -1,7 +1,6 @@
 """Servers that share a command, and differ in the key that they are given."""
 
 import os
-import subprocess
 
 import pytest
 
@@ -38,13 +37,11 @@ def test_another_key_neither_joins_nor_carries_out_an_action_and_a_restart_does(
     first.close()
     person.approve(waiting)
 
-    live = start(tools, env=with_key("live"), stderr=subprocess.PIPE).greet()
+    live = start(tools, "--name", "live", env=with_key("live")).greet()
     other = outcome(live.call("environment"))
     assert (other["id"] != waiting, other["status"]) == (True, "awaiting_approval")
     assert person.approve(other["id"]).wait(60).status == "done"
     live.close()
-    with live.process.stderr as errors:
-        assert f"--name {person.show(waiting).gate}" in errors.read().decode()
     assert person.show(waiting).status == "ready"
 
     start(tools, env=with_key("test", TERM_SESSION_ID="2")).greet()

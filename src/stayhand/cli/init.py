@@ -104,7 +104,7 @@ def init(
 
 def _from_mcp(command: list[str], as_json: bool) -> None:
     from stayhand.mcp import starter
-    from stayhand.mcp.declared_origin import HIDDEN
+    from stayhand.mcp.credentials import HIDDEN
     from stayhand.mcp.upstream import open_upstream
 
     if not command:

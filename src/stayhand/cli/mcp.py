@@ -3,13 +3,12 @@
 import logging
 import os
 import re
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from stayhand.cli.common import AsOption, StoreOption, checked_name, login, on_same_store
-from stayhand.model.errors import BadInput, LedgerUnavailable
+from stayhand.model.errors import BadInput
 from stayhand.model.run import DEFAULT_TENANT
 
 _HTTP = "Over HTTP"
@@ -53,7 +52,7 @@ def mcp(
     store: StoreOption = None,
 ) -> None:
     """Guard an MCP server: previews, limits, approvals, a stop switch and undo."""
-    from stayhand.mcp import log, naming, stdio
+    from stayhand.mcp import log, namesakes, naming, stdio
     from stayhand.mcp.callers import Caller, read_tokens
     from stayhand.mcp.declared import Guards
     from stayhand.mcp.guarded import GuardedServer
@@ -72,9 +71,9 @@ def mcp(
     if headers and not is_url(command):
         raise BadInput("--header goes with a server at a URL")
     guards = Guards(kit or [], policy, command, headers)
-    name = name or naming.gate_name(command, headers)
+    gate = name or naming.gate_name(command, headers)
     server = GuardedServer(
-        command, guards, name=name, store=store, settings=settings, trust_annotations=trust_annotations
+        command, guards, name=gate, store=store, settings=settings, trust_annotations=trust_annotations
     )
     ledger = server.gate.ledger
     where = None if ledger.is_default and "STAYHAND_STORE" not in os.environ else ledger.driver.name
@@ -82,12 +81,8 @@ def mcp(
         server, command, headers, person or login(), lambda id: on_same_store(f"stayhand approve {id}", where)
     )
     logging.getLogger("stayhand").addHandler(log.Handler())
-    with suppress(LedgerUnavailable):  # each call is then refused, and says why
-        for other in naming.left_waiting(server.gate):
-            log.say(
-                f"{other} has actions waiting, made with this command but another folder, environment or header. "
-                f"Only if that is the same server and account, carry them out with --name {other}"
-            )
+    if name is None:
+        namesakes.refuse_a_fresh_start(server.gate)
     try:
         if port is None:
             raise typer.Exit(stdio.serve(proxy, caller))

@@ -1,22 +1,16 @@
 """Which server an action was made on, kept with its restore data for an undo after the proxy has exited."""
 
 import os
-import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
 
 from msgspec import Struct
 
 from stayhand.mcp import naming
+from stayhand.mcp.credentials import shown_command
+from stayhand.mcp.kits import kit_named
 from stayhand.model.text import storable
 
 ORIGIN = "stayhand.mcp"
-HIDDEN = "HIDDEN"
-
-_SECRET_NAME = r"[\w-]*(?:token|key|secret|pass|pwd|auth|credential|header|cookie)[\w-]*"
-_SECRET_FLAG = re.compile(rf"-{_SECRET_NAME}|-H", re.IGNORECASE)
-_SECRET_VALUE = re.compile(rf"""(\b{_SECRET_NAME}["']?\s*[=:]).+|(://)[^/]*(?=@)|(://[^?]*\?).+""", re.IGNORECASE)
 
 
 class Origin(Struct, frozen=True):
@@ -27,6 +21,11 @@ class Origin(Struct, frozen=True):
     variables: dict[str, str]  # a kit's, which are no secret
     settings: list[str]  # the names of all that the server was given
     digest: str  # of their values
+
+    @property
+    def needs_server(self) -> bool:
+        """Whether its undo does."""
+        return self.undone_by is None or not kit_named(self.undone_by).undoes_alone
 
 
 def origin_of(
@@ -40,14 +39,3 @@ def origin_of(
     given = naming.settings(command, headers)
     names, digest = sorted(map(storable, given)), naming.digest(command, given)
     return Origin(kits, undone_by, shown_command(command), storable(os.getcwd()), found, names, digest)
-
-
-def shown_command(command: Sequence[str]) -> str:
-    """Without what looks like a credential, since others may read the ledger."""
-    words = [
-        HIDDEN
-        if _SECRET_FLAG.fullmatch(before)
-        else _SECRET_VALUE.sub(lambda found: f"{found[1] or found[2] or found[3]}{HIDDEN}", word)
-        for before, word in pairwise(["", *command])
-    ]
-    return storable(shlex.join(words))

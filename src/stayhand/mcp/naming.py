@@ -9,11 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from stayhand.gate.gate import Gate
-from stayhand.ledger import actions
+from stayhand.mcp.credentials import shown_command
 from stayhand.mcp.upstream import is_url
 from stayhand.model.action import short_hash
-from stayhand.model.status import WAITING
 
 # What a shell, terminal, desktop, launcher or client sets afresh each time. Any other variable may choose an account.
 _INCIDENTAL = """
@@ -29,17 +27,20 @@ _INCIDENTAL = """
     CLAUDECODE CLAUDE_CODE_* CLAUDE_PROJECT_DIR CLAUDE_PID CLAUDE_EFFORT AI_AGENT
 """
 _is_incidental = re.compile("|".join(map(fnmatch.translate, _INCIDENTAL.split())), re.IGNORECASE).match
+_VERSION = re.compile(r"(?<=\w)(?:@|==)(?:latest|v?\d[\w.-]*)")
 
 
 def gate_name(command: Sequence[str], headers: Mapping[str, str] | None = None) -> str:
-    """The command's name, then the setting's: a test key and a live key are two servers."""
+    """It hashes the program, the folder and then all the rest: a test key and a live key are two servers."""
     if is_url(command):
         label, folder = urlsplit(command[0]).hostname, ""
     else:
         known = re.findall(r"(?:mcp-server|server|mcp)[-_]([a-z0-9]+)", " ".join(w for w in command if "=" not in w))
         label = known[0] if known else re.sub(r"\W+", "-", Path(command[0]).stem)
         folder = os.getcwd()  # a relative path, a project's script and a .env file are all found from here
-    return f"{label}-{short_hash(*command)[:6]}-{short_hash(folder, digest(command, settings(command, headers)))[:8]}"
+    program = _VERSION.sub("", shown_command(command))
+    rest = short_hash(folder, digest(command, settings(command, headers)))
+    return f"{label}-{short_hash(program)[:6]}-{short_hash(folder)[:4]}-{rest[:8]}"
 
 
 def settings(command: Sequence[str], headers: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -57,11 +58,3 @@ def digest(command: Sequence[str], given: Mapping[str, str]) -> str:
 @lru_cache
 def _stretched(text: str, salt: str) -> str:
     return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=8).hex()
-
-
-def left_waiting(gate: Gate) -> set[str]:
-    """The other gates of the same command that have work which this one will not carry out."""
-    found = gate.ledger.read(lambda session: actions.find(session, statuses=[*WAITING, "undoing"], limit=1000))
-    same_command = re.fullmatch(r"(.+-[0-9a-f]{6}-)[0-9a-f]{8}", gate.name)
-    names = {action.call.gate for action in found} - {gate.name}
-    return {name for name in names if same_command and name.startswith(same_command[1])}

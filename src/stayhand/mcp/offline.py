@@ -18,8 +18,9 @@ from stayhand.kits.files.changes import FileChanges, roots_to_undo_alone, shelf
 from stayhand.ledger import actions, registry
 from stayhand.ledger.store import Ledger
 from stayhand.mcp import naming
+from stayhand.mcp.credentials import HIDDEN, shown_command
 from stayhand.mcp.declared import Guards
-from stayhand.mcp.declared_origin import HIDDEN, ORIGIN, Origin, shown_command
+from stayhand.mcp.declared_origin import ORIGIN, Origin
 from stayhand.mcp.kits import kit_named
 from stayhand.mcp.upstream import Upstream, is_url, open_upstream
 from stayhand.mcp.wire import Json
@@ -77,7 +78,7 @@ def carry_out_undos(store: str | None, action_ids: Sequence[str], command: Seque
             if not isinstance(restore, dict) or ORIGIN not in restore:
                 break
             origin = msgspec.convert(restore[ORIGIN], Origin)
-            if origin.undone_by is None or not kit_named(origin.undone_by).undoes_alone:
+            if origin.needs_server:
                 if not command:
                     return origin
                 _must_be_the_same(origin, command, action.call.gate)

@@ -6,8 +6,8 @@ import string
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from stayhand.mcp.credentials import HIDDEN
 from stayhand.mcp.declared import pin
-from stayhand.mcp.declared_origin import HIDDEN
 from stayhand.mcp.kits import NAMES, kit_named
 from stayhand.mcp.wire import Json, part
 from stayhand.model.text import shorten, visible
