@@ -11,6 +11,7 @@ from stayhand.model.status import STANDING
 
 Span = tuple[int, int]  # from, and before
 _PAGE = 10_000
+_STANDS = f"status IN ({', '.join(map(repr, sorted(STANDING)))})"
 
 
 class Deed(NamedTuple):
@@ -22,6 +23,13 @@ class Deed(NamedTuple):
     account: str | None
     targets: Sequence[str]
     refused: bool = False
+
+
+class Trial(NamedTuple):
+    """When one stage of a rollout was in force, and the hashes of its policies. Neither may be empty."""
+
+    spans: Sequence[Span]
+    policies: Collection[str]
 
 
 class _Reach(msgspec.Struct):
@@ -48,20 +56,6 @@ def tenants_seen(session: Session, gate: str) -> set[str]:
     return {row[0] for row in session.query("SELECT DISTINCT tenant FROM {actions} WHERE gate = ?", (gate,))}
 
 
-def manual_extent(session: Session, scope: Scope) -> tuple[int, int] | None:
-    """The first and last manual record, in any period."""
-    where, parameters = scope._replace(since=None, until=None).where("at")
-    ((first, last),) = session.query(f"SELECT MIN(at), MAX(at) FROM {{manual}} WHERE {where}", parameters)
-    return None if first is None else (first, last)
-
-
-def manual_counts(session: Session, scope: Scope) -> list[Row]:
-    """Gate, tool, origin, reason code and count."""
-    where, parameters = scope.where("at")
-    keys = "gate, tool, origin, reason_code"
-    return session.query(f"SELECT {keys}, COUNT(*) FROM {{manual}} WHERE {where} GROUP BY {keys}", parameters)
-
-
 def manual_deeds(session: Session, scope: Scope) -> Iterator[Deed]:
     for *row, targets in _paged(session, "id, at, tenant, account, targets FROM {manual}", *scope.where("at")):
         yield Deed._make([*row, msgspec.json.decode(targets or "[]"), False])
@@ -78,7 +72,9 @@ def shadow_calls(session: Session, scope: Scope) -> Iterator[Deed]:
 def can_be_undone(session: Session, scope: Scope) -> bool:
     """Whether the tool had an undo at its latest call in the agent's arm."""
     where, parameters = scope.where()
-    sql = f"SELECT request FROM {{actions}} WHERE arm = 'agent' AND {where} ORDER BY id DESC LIMIT 1"
+    # Without bounds on the id, SQLite would read the whole table and sort it.
+    where = f"id > '' AND id < '~' AND arm = 'agent' AND {where}"
+    sql = f"SELECT request FROM {{actions}} WHERE {where} ORDER BY id DESC LIMIT 1"
     return any(_decode_request(request).reversible for (request,) in session.query(sql, parameters))
 
 
@@ -93,30 +89,38 @@ def corrected(session: Session, scope: Scope, undo_tried: Sequence[str]) -> list
     )
 
 
-def events_by_unit(
-    session: Session, scope: Scope, spans: Sequence[Span], unit: str, policies: Collection[str]
-) -> list[Row]:
-    """What took effect, by the agent or by hand, for each `account` or `tenant`.
+def events_by_unit(session: Session, scope: Scope, trials: Sequence[Trial], unit: str) -> list[Row]:
+    """What took effect, by the agent or by hand, for each `account` or `tenant`. One pass serves all the trials.
 
-    Rows are arm, tenant, unit, how many units, their events, and the sum of each one's events squared. The units that
-    a call under one of `policies` put in an arm come as one row for the arm. Each of the rest has a row with no arm.
+    Rows are the trial's index, arm, tenant, unit, how many units, their events, and the sum of each one's events
+    squared. The units that a call under one of the trial's policies put in an arm come as one row for the arm. Each of
+    the rest has a row with no arm.
     """
+    ends = [end for trial in trials for span in trial.spans for end in span]
+    scope = scope._replace(since=min(ends), until=max(ends))  # the spans lie within its period
 
-    def within(time: str) -> tuple[str, list[Any]]:
-        where, given = scope.where(time)
-        during = " OR ".join([f"({time} >= ? AND {time} < ?)"] * len(spans))
-        return f"({during}) AND {where} AND {unit} IS NOT NULL", [*(end for span in spans for end in span), *given]
+    def source(table: str, time: str) -> tuple[str, list[Any]]:
+        cases, given = [], list[Any]()
+        for index, (spans, policies) in enumerate(trials):
+            test = " OR ".join([f"({time} >= ? AND {time} < ?)"] * len(spans))
+            given += [end for span in spans for end in span]
+            if table == "actions":
+                test = f"({test}) AND (arm = 'agent' OR policy_hash IN ({', '.join('?' * len(policies))}))"
+                given += policies
+            cases.append(f"WHEN {test} THEN {index}")
+        where, parameters = scope.where(time)
+        sql = f"CASE {' '.join(cases)} END AS trial FROM {{{table}}} WHERE {where} AND {unit} IS NOT NULL"
+        return sql, [*given, *parameters]
 
-    (calls, of_calls), (records, of_records) = within("created_at"), within("at")
-    listed = "IN (SELECT value FROM {each})"
+    (calls, of_calls), (records, of_records) = source("actions", "created_at"), source("manual", "at")
     return session.query(
-        "SELECT arm, CASE WHEN arm IS NULL THEN tenant END, CASE WHEN arm IS NULL THEN unit END, COUNT(*), "
-        "CAST(SUM(n) AS BIGINT), CAST(SUM(n * n) AS BIGINT) FROM (SELECT tenant, unit, MIN(arm) AS arm, SUM(n) AS n "
-        f"FROM (SELECT tenant, {unit} AS unit, arm, CASE WHEN status {listed} THEN 1 ELSE 0 END AS n FROM {{actions}} "
-        f"WHERE {calls} AND (arm = 'agent' OR (arm = 'holdout' AND policy_hash {listed})) "
-        f"UNION ALL SELECT tenant, {unit}, NULL, 1 FROM {{manual}} WHERE {records}) e "
-        "GROUP BY unit, tenant HAVING SUM(n) > 0) u GROUP BY 1, 2, 3",
-        [each(STANDING), *of_calls, each(policies), *of_records],
+        "SELECT trial, arm, CASE WHEN arm IS NULL THEN tenant END, CASE WHEN arm IS NULL THEN unit END, COUNT(*), "
+        "CAST(SUM(n) AS BIGINT), CAST(SUM(n * n) AS BIGINT) "
+        "FROM (SELECT trial, tenant, unit, MIN(arm) AS arm, SUM(n) AS n "
+        f"FROM (SELECT tenant, {unit} AS unit, arm, CASE WHEN {_STANDS} THEN 1 ELSE 0 END AS n, {calls} "
+        f"AND arm IN ('agent', 'holdout') UNION ALL SELECT tenant, {unit}, NULL, 1, {records}) e "
+        "GROUP BY unit, tenant, trial HAVING SUM(n) > 0 AND MIN(trial) IS NOT NULL) u GROUP BY 1, 2, 3, 4",
+        [*of_calls, *of_records],
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from stayhand.ledger.history import TOO_LATE
-from stayhand.ledger.session import Row, Session, each
+from stayhand.ledger.session import Session, each
 from stayhand.model.instants import DAY
 
 Progress = Callable[[float], None]
@@ -58,6 +58,18 @@ class Group(NamedTuple):
     last_at: int
     # Milliseconds, joined by commas, for those that have ended: neither database has the other's median.
     waited: str | None
+    took: str | None
+
+
+class ManualGroup(NamedTuple):
+    gate: str
+    tool: str
+    reason_code: str | None
+    origin: str
+    day: int
+    in_period: int  # how many of them
+    first_at: int
+    last_at: int
     took: str | None
 
 
@@ -124,18 +136,17 @@ def touches(session: Session, scope: Scope, progress: Progress) -> Iterator[Touc
         progress(min((start + _EVENTS_A_PAGE) / last, 1))
 
 
-def manual_times(session: Session, scope: Scope) -> list[Row]:
-    """Gate, tool and joined milliseconds. Without a period: the manual work often ended before the agent began."""
+def manual_groups(session: Session, scope: Scope) -> list[ManualGroup]:
+    """In any period: the manual work often ended before the agent began."""
+    period, ends = Scope(scope.since, scope.until).where("at")
     where, parameters = scope._replace(since=None, until=None).where("at")
-    sql = f"SELECT gate, tool, {_joined('took')} FROM {{manual}} WHERE {where} AND took IS NOT NULL GROUP BY gate, tool"
-    return session.query(sql, parameters)
-
-
-def manual_days(session: Session, scope: Scope) -> list[Row]:
-    """Gate, tool, reason code, day and count."""
-    where, parameters = scope.where("at")
-    keys = f"gate, tool, reason_code, at / {DAY}"
-    return session.query(f"SELECT {keys}, COUNT(*) FROM {{manual}} WHERE {where} GROUP BY {keys}", parameters)
+    keys = f"gate, tool, reason_code, origin, at / {DAY}"
+    rows = session.query(
+        f"SELECT {keys}, COUNT(CASE WHEN {period} THEN 1 END), MIN(at), MAX(at), {_joined('took')} "
+        f"FROM {{manual}} WHERE {where} GROUP BY {keys}",
+        [*ends, *parameters],
+    )
+    return [ManualGroup._make(row) for row in rows]
 
 
 def _joined(microseconds: str) -> str:

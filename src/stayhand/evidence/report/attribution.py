@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from stayhand.evidence.report.shape import Cell, Chart, Column, Section, ratio, table
 from stayhand.evidence.report.source import NO_CODE, OTHER_CODES, TOOL_COLUMNS, Source, Tool
-from stayhand.ledger import rollouts
 from stayhand.ledger.manual import AGENT
 from stayhand.model.status import STANDING
 
@@ -15,8 +14,7 @@ _CHARTED_TOOLS = 10
 def section(source: Source) -> Section | None:
     origins: dict[Tool, Counter[str]] = defaultdict(Counter)
     by_hand: dict[Tool, Counter[str]] = defaultdict(Counter)  # by reason code
-    for gate, name, origin, code, count in rollouts.manual_counts(source.session, source.scope):
-        tool, code = (gate, name), code or NO_CODE
+    for (tool, origin, code), count in sorted(source.manual.items()):
         origins[tool][origin] += count
         by_hand[tool][code if code in source.reasons[tool] else OTHER_CODES] += count
     arms = list(_arm_rows(source))

@@ -1,11 +1,8 @@
 """How long a call takes to its result, how much of that is waiting, and how people compare."""
 
-from collections import defaultdict
-
 from stayhand.evidence.report.shape import Cell, Chart, Column, Finding, Section, percent, seconds, table, too_little
 from stayhand.evidence.report.source import TIER_COLUMNS, TOOL_COLUMNS, Source, Tool, subject
 from stayhand.evidence.report.spread import Spread
-from stayhand.ledger import tallies
 from stayhand.model.text import listed
 
 FEWEST = 20
@@ -20,16 +17,13 @@ _COLUMNS = [
 
 
 def section(source: Source) -> Section:
-    manual: dict[Tool, Spread] = defaultdict(Spread)
-    for gate, name, joined in tallies.manual_times(source.session, source.scope):
-        manual[gate, name].add_joined(joined)
     rows: list[list[Cell]] = []
     findings, few, medians = [], [], {}
     for tool, places in source.tools.items():
         took, waited = (Spread(times[place] for place in places) for times in (source.took, source.waited))
         if not took:
             continue
-        by_hand = manual[tool]
+        by_hand = source.manual_took[tool]
         rows.append([*tool, *_cells(took, waited), by_hand.median(), len(by_hand)])
         total, waiting = took.median() or 0, waited.median() or 0
         if waiting < _WORTH_SAYING and not by_hand:

@@ -1,14 +1,16 @@
 """Did the agent change how often a thing is done? The arms are compared as assigned, whoever did the work."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from stayhand.evidence.power import critical_value, detectable_effect
 from stayhand.evidence.report.shape import Cell, Column, Finding, Section, shown, table
-from stayhand.evidence.report.source import TOOL_COLUMNS, Source, Tool, subject
+from stayhand.evidence.report.source import TOOL_COLUMNS, Fate, Source, Tool, subject
 from stayhand.evidence.report.stages_timeline import Stage, clipped, scope_of, spans_of, stages_seen
 from stayhand.ledger import rollouts
+from stayhand.ledger.rollouts import Span
 from stayhand.model.instants import DAY
 from stayhand.policy.judging import arm_of
 from stayhand.policy.schema import Rollout
@@ -57,13 +59,11 @@ def section(source: Source) -> Section | None:
     findings: list[Finding] = []
     rows: list[list[Cell]] = []
     for tool, stages in stages_seen(source).items():
-        for stage, fates in stages.items():
-            if stage.share is None or not 0 < stage.share < 100:
-                continue
+        split = {stage: fates for stage, fates in stages.items() if 0 < (stage.share or 0) < 100}
+        for stage, (agent, holdout) in _arms(source, tool, split).items():
             name, figures = f"{source.name(*tool)} at {stage.name}", subject(tool) | {"stage": stage.name}
-            agent, holdout = _arms(source, tool, stage, {fate.policy_hash for fate in fates})
             figures |= {"agent_events": agent.events, "holdout_events": holdout.events}
-            if result := estimate(agent, holdout, float(stage.share) / 100):
+            if result := estimate(agent, holdout, float(stage.share or 0) / 100):
                 findings.append(_finding(name, result, figures))
             else:
                 headline = f"{name}: the experiment has no result yet."
@@ -81,22 +81,35 @@ def section(source: Source) -> Section | None:
     return Section("experiment", "Did the agent move the numbers?", basis, findings, [results])
 
 
-def _arms(source: Source, tool: Tool, stage: Stage, policies: set[str]) -> tuple[Arm, Arm]:
-    arms, scope = {"agent": Arm(), "holdout": Arm()}, scope_of(source, tool)
-    extent = rollouts.manual_extent(source.session, scope)
-    if extent and stage.by != "run":
-        # Where no import reaches, the holdout would seem to have done nothing.
-        spans = clipped(spans_of(source, tool, stage), extent[0], extent[1] + 1)
-        if extent[0] % DAY == extent[1] % DAY and extent[0] < extent[1]:  # dates with no time: whole days only
-            midnight = extent[0] % DAY
-            spans = [(start + (midnight - start) % DAY, end - (end - midnight) % DAY) for start, end in spans]
-        rollout = Rollout.model_construct(stage=stage.share)
-        rows = rollouts.events_by_unit(source.session, scope, spans, stage.by, policies) if spans else []
-        # Records that spell accounts another way would fall into the arms at random, and show a false effect.
-        if any(arm == "holdout" for arm, *_ in rows):
-            for arm, tenant, unit, *sums in rows:
-                arms[arm or arm_of(rollout, *tool, tenant, unit)].add(*sums)
-    return arms["agent"], arms["holdout"]
+def _arms(source: Source, tool: Tool, stages: dict[Stage, Counter[Fate]]) -> dict[Stage, tuple[Arm, Arm]]:
+    """The agent's and the holdout, for each stage."""
+    found = {stage: (Arm(), Arm()) for stage in stages}
+    for by in {stage.by for stage in stages} - {"run"}:
+        trials = {
+            stage: rollouts.Trial(spans, {fate.policy_hash for fate in fates})
+            for stage, fates in stages.items()
+            if stage.by == by and (spans := _covered(source, tool, stage))
+        }
+        rows = rollouts.events_by_unit(source.session, scope_of(source, tool), [*trials.values()], by) if trials else []
+        for index, stage in enumerate(trials):
+            # Records that spell accounts another way would fall into the arms at random, and show a false effect.
+            if any(row[:2] == (index, "holdout") for row in rows):
+                rollout, (agent, holdout) = Rollout.model_construct(stage=stage.share), found[stage]
+                for trial, arm, tenant, unit, *sums in rows:
+                    if trial == index:
+                        (agent if (arm or arm_of(rollout, *tool, tenant, unit)) == "agent" else holdout).add(*sums)
+    return found
+
+
+def _covered(source: Source, tool: Tool, stage: Stage) -> list[Span]:
+    """Where no import reaches, the holdout would seem to have done nothing."""
+    if tool not in source.manual_extent:
+        return []
+    first, last = source.manual_extent[tool]
+    spans = clipped(spans_of(source, tool, stage), first, last + 1)
+    if first % DAY == last % DAY and first < last:  # dates with no time: whole days only
+        spans = [(start + (first - start) % DAY, end - (end - first) % DAY) for start, end in spans]
+    return [(start, end) for start, end in spans if start < end]
 
 
 def _why_not(stage: Stage, agent: Arm, holdout: Arm) -> str:

@@ -38,7 +38,7 @@ def compare_tool(source: Source, tool: Tool) -> Comparison:
     session, scope, spans = source.session, scope_of(source, tool), spans_of(source, tool, SHADOW)
     around = scope._replace(since=spans[0][0] - WITHIN, until=spans[-1][1] + WITHIN) if spans else scope
     manual = rollouts.manual_deeds(session, around)
-    return compare(rollouts.shadow_calls(session, scope), manual, spans, rollouts.manual_extent(session, scope))
+    return compare(rollouts.shadow_calls(session, scope), manual, spans, source.manual_extent.get(tool))
 
 
 def compare(

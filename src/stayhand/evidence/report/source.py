@@ -46,13 +46,16 @@ class Source:
         self.reasons: dict[Tool, dict[str, Counter[int]]] = defaultdict(dict)  # what took effect, by code and day
         self.waited: dict[Place, Spread] = defaultdict(Spread)
         self.took: dict[Place, Spread] = defaultdict(Spread)
+        self.manual: Counter[tuple[Tool, str, str]] = Counter()  # by origin and reason code
+        self.manual_took: dict[Tool, Spread] = defaultdict(Spread)  # in any period
+        self.manual_extent: dict[Tool, tuple[int, int]] = {}  # the first and last record, in any period
         self.first_at: int | None = None
         self.last_at: int | None = None
         self._newest: dict[Tool, tuple[int, str]] = {}
         for group in tallies.groups(session, scope, lambda done: progress(done * _GROUPS_WEIGHT)):
             self._count(group)
-        for gate, tool, code, day, count in tallies.manual_days(session, scope):
-            self._days_of((gate, tool), code)[day] += count
+        for records in tallies.manual_groups(session, scope):
+            self._count_manual(records)
         rest = 1 - _GROUPS_WEIGHT
         self.people = People(tallies.touches(session, scope, lambda done: progress(_GROUPS_WEIGHT + done * rest)))
 
@@ -113,6 +116,15 @@ class Source:
         if alike.status in RAN:
             self.waited[place].add_joined(group.waited)
             self.took[place].add_joined(group.took)
+
+    def _count_manual(self, group: tallies.ManualGroup) -> None:
+        tool = (group.gate, group.tool)
+        first, last = self.manual_extent.get(tool, (group.first_at, group.last_at))
+        self.manual_extent[tool] = (min(first, group.first_at), max(last, group.last_at))
+        self.manual_took[tool].add_joined(group.took)
+        if group.in_period:
+            self._days_of(tool, group.reason_code)[group.day] += group.in_period
+            self.manual[tool, group.origin, group.reason_code or NO_CODE] += group.in_period
 
     def _days_of(self, tool: Tool, code: str | None) -> Counter[int]:
         codes, code = self.reasons[tool], code or NO_CODE
