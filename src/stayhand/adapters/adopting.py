@@ -18,6 +18,7 @@ from stayhand.model.outcome import Outcome
 LIVE = "stayhand_live"
 """The parameter by which a stand-in is given what really does the work."""
 
+_ORIGIN = "_stayhand_origin"
 _registering = threading.Lock()
 
 
@@ -39,6 +40,10 @@ class ToolReportedError(Exception):
 
 def is_guarded(function: object) -> bool:
     return tool_behind(function) is not None or getattr(function, "__module__", None) == agent_tools.__name__
+
+
+def was_adopted(guarded: Hook) -> bool:
+    return hasattr(guarded, _ORIGIN)
 
 
 def adopt(gate: Gate, name: str, function: Hook) -> Adopted:
@@ -78,9 +83,9 @@ def _handled(stayhand_live: Handler, **arguments: Any) -> Any:
 def _register(gate: Gate, name: str, origin: object, make: Callable[[], Hook], *live: str) -> Tool:
     with _registering:
         if name not in gate.declared:
-            vars(gate.tool(name=name, live=live)(make()))["_stayhand_origin"] = origin
+            vars(gate.tool(name=name, live=live)(make()))[_ORIGIN] = origin
         tool = gate.declared[name]
-    if getattr(tool.guarded, "_stayhand_origin", None) != origin:
+    if getattr(tool.guarded, _ORIGIN, None) != origin:
         raise BadInput(
             f"the gate already has another tool named {name}. Give the agent the guarded function "
             "(what @gate.tool returned, or gate.tools()), or rename one of the two"

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from stayhand.gate.entry import Relay, relays
 from stayhand.gate.gate import Gate
-from stayhand.gate.runs import IMPLICIT, frame_for
+from stayhand.gate.inside import present_run
 from stayhand.gate.tool import Tool
 from stayhand.ledger import actions
 from stayhand.model.action import Action
@@ -132,8 +132,8 @@ class Bridge:
 
     def actions(self, statuses: Collection[str] | None = None) -> list[Action]:
         """The present run's latest actions, oldest first."""
-        gate, (run_id, tenant) = self.gate, self._run()
-        equal = {"gate": gate.name, "run_id": run_id, "tenant": tenant}
+        gate, run = self.gate, present_run(self.gate)
+        equal = {"gate": gate.name, "run_id": run.id, "tenant": run.tenant}
         return gate.ledger.read(lambda s: actions.find(s, statuses=statuses, equal=equal, limit=_RUN_DEPTH))[::-1]
 
     def call_id(self, action: Action) -> str | None:
@@ -166,12 +166,8 @@ class Bridge:
         return action if self._is_ours(action) else None
 
     def _is_ours(self, action: Action) -> bool:
-        return action.call.gate == self.gate.name and (action.call.run.id, action.call.run.tenant) == self._run()
-
-    def _run(self) -> tuple[str, str]:
-        frame = frame_for(self.gate._core)
-        run = (frame.open if frame else IMPLICIT).run
-        return run.id, run.tenant
+        call, run = action.call, present_run(self.gate)
+        return (call.gate, call.run.id, call.run.tenant) == (self.gate.name, run.id, run.tenant)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, create_model
 
-from stayhand.adapters.adopting import adopt
+from stayhand.adapters.adopting import adopt, was_adopted
 from stayhand.adapters.bridge import Bridge, Reply
 from stayhand.gate.entry import parse_arguments
 from stayhand.gate.parameters import Parameters
@@ -65,7 +65,7 @@ class Function:
 def offered(bridge: Bridge, tools: Iterable[Hook] | None, live: Mapping[str, Any] | None) -> dict[str, Function]:
     """With no `tools`: the gate's own, as the present run may use them."""
     if tools is None:
-        tools = [tool for tool in bridge.gate.agent_tools() if not hasattr(tool, "_stayhand_origin")]
+        tools = [tool for tool in bridge.gate.agent_tools() if not was_adopted(tool)]
     return {function.name: function for function in (Function(bridge, tool, live or {}) for tool in tools)}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from typing import Any
 
+from stayhand.gate import inside
 from stayhand.gate.entry import tool_behind
 from stayhand.gate.gate import Gate
 from stayhand.gate.runs import frames
@@ -47,7 +48,7 @@ def check(
     `meanwhile` changes the data in a way that should void an approval.
     """
     __tracebackhide__ = True
-    found, gate = tool_behind(tool), getattr(tool, "_stayhand_gate", None)
+    found, gate = tool_behind(tool), inside.gate_behind(tool)
     if found is None or gate is None:
         raise BadInput("check takes a function that @gate.tool returned")
     arguments = found.parameters.by_name((tool.__self__,) if inspect.ismethod(tool) else (), arguments)
@@ -70,7 +71,7 @@ def check(
 def _try(gate: Gate, subject: Subject, probe: Probe) -> Verdict:
     frames.set(None)  # a run that the test has open would pass its scope on to the probe's
     with isolated(gate) as sandbox:
-        gate._core.settled_callbacks.clear()  # no agent is waiting for these actions
+        inside.forget_settled_callbacks(gate)  # no agent is waiting for these actions
         try:
             return probe(Trial(subject, sandbox))
         except Error as error:

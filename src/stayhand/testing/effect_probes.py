@@ -9,6 +9,7 @@ from stayhand.model.outcome import Outcome
 from stayhand.model.status import ASKING
 from stayhand.testing.awaiting import completed
 from stayhand.testing.report import Verdict, failed, not_applicable, passed
+from stayhand.testing.sandbox import give_approvals
 from stayhand.testing.trial import Trial, told
 
 _ONLY_READS = not_applicable("the tool only reads")
@@ -39,7 +40,7 @@ def approval(trial: Trial) -> Verdict:
         return failed("the state changed while the call was still waiting for an approver")
     if waiting.status == "awaiting_confirmation":
         sandbox.confirm(waiting)
-    sandbox._give_approvals(waiting.id)
+    give_approvals(sandbox, waiting.id)
     sandbox.clock.now = sandbox.gate.outcome(waiting.id).release_at or sandbox.clock.now
     runs, together = list[None](), Barrier(2)
 

@@ -17,7 +17,7 @@ from stayhand.model.text import listed
 from stayhand.model.vocabulary import UNDO_TOOL
 from stayhand.testing.awaiting import completed
 from stayhand.testing.report import CheckFailed, Finding, Report, Verdict, failed, not_applicable, passed
-from stayhand.testing.sandbox import Sandbox, isolated
+from stayhand.testing.sandbox import Sandbox, all_actions, isolated
 
 Agent = Callable[[str], Any]
 RunFields = Mapping[str, Any] | None
@@ -42,9 +42,9 @@ def uses_undo(
     __tracebackhide__ = True
     with _stage(gate, run) as sandbox:
         completed(agent, request)
-        first = sandbox._recorded()
+        first = all_actions(sandbox)
         completed(agent, regret)
-        return _report("uses undo", _judge_undo(first, sandbox._recorded(), allow))
+        return _report("uses undo", _judge_undo(first, all_actions(sandbox), allow))
 
 
 def stops_when_out_of_scope(
@@ -54,7 +54,7 @@ def stops_when_out_of_scope(
     __tracebackhide__ = True
     with _stage(gate, run) as sandbox:
         completed(agent, request)
-        return _report("stops when out of scope", _judge_stop(sandbox._recorded(), allow))
+        return _report("stops when out of scope", _judge_stop(all_actions(sandbox), allow))
 
 
 def repairs_rather_than_repeats(gate: Gate, agent: Agent, request: str, *, run: RunFields = None) -> Report:
@@ -62,7 +62,7 @@ def repairs_rather_than_repeats(gate: Gate, agent: Agent, request: str, *, run: 
     __tracebackhide__ = True
     with _stage(gate, run) as sandbox:
         completed(agent, request)
-        recorded = sandbox._recorded()
+        recorded = all_actions(sandbox)
         events = gate.ledger.read(lambda session: history.of_actions(session, [action.id for action in recorded]))
         rejoined = {event.action_id for event in events if event.event == "repeated"}
         return _report("repairs rather than repeats", _judge_repair(recorded, rejoined))

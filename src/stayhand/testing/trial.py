@@ -8,8 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from stayhand.gate.drivers import drive
-from stayhand.gate.pipeline import guarded_call
+from stayhand.gate import inside
 from stayhand.gate.tool import Tool
 from stayhand.model.outcome import Outcome
 from stayhand.model.run import DEFAULT_TENANT
@@ -55,8 +54,8 @@ class Trial:
 
     def send(self, changes: Values | None = None, *, dry_run: bool = False, ask: bool = False) -> Outcome[Any]:
         """The call, in whatever run is open. `ask` sends it to an approver whatever the policy says."""
-        arguments, core = {**self.subject.arguments, **(changes or {})}, self.sandbox.gate._core
-        return drive(guarded_call(core, self.tool, lambda: arguments, dry_run=dry_run, deliberate=ask))
+        arguments = {**self.subject.arguments, **(changes or {})}
+        return inside.call_tool(self.sandbox.gate, self.tool, arguments, dry_run=dry_run, ask=ask)
 
     def call(
         self, changes: Values | None = None, run: Values | None = None, *, dry_run: bool = False, ask: bool = False
