@@ -23,6 +23,7 @@ tools:
   create_entities:
     kind: undoable
     undo: {tool: delete_entities, args: {entityNames: "result.entities.map(e, e.name)", other: args.absent}}
+    undo_if: true
 """
 
 
@@ -87,6 +88,7 @@ def test_a_preview_does_not_call_a_read_whose_definition_has_changed(command, po
         ("names: args.entityNames", "names: result.names", r":5: .*`result` is not known here"),
         ("when: size", "if: size", r":11: .*unknown key"),
         ("undo_if: size(now.entities) == 0", "undo_if:", "has nothing after it"),
+        ("    undo_if: size(now.entities) == 0\n", "", r":9: .*would overwrite whatever has changed since"),
     ],
 )
 def test_a_slip_names_the_users_line_under_a_kit_too(policy, old, new, message):

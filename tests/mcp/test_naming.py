@@ -51,7 +51,7 @@ def test_another_key_neither_joins_nor_carries_out_an_action_and_a_restart_does(
 def test_an_undo_from_a_shell_gets_only_the_environment_that_the_action_had(start, server_log, tmp_path, monkeypatch):
     seen = tmp_path / "seen"
     server = ["sh", "-c", f'echo "$PAYMENTS$LIVE_MODE" > {seen}; exec "$@"', "sh", *fixture_server(server_log)]
-    tools = {"write": {"kind": "undoable", "undo": {"tool": "delete"}}}
+    tools = {"write": {"kind": "undoable", "undo": {"tool": "delete"}, "undo_if": "true"}}
     client = start(tools, server=server, env=with_key("sk-test-1234")).greet()
     undo = "undo", outcome(client.call("write"))["id"], "--", *server
     client.close()

@@ -26,6 +26,10 @@ from stayhand.policy.rules import is_glob
 
 _DEFINING = ("name", "title", "description", "inputSchema", "outputSchema", "annotations")
 _ROUTING = ("tiers", "route", "hold")
+_BLIND_UNDO = (
+    "this undo would overwrite whatever has changed since; add a `preview` and an `undo_if` that compares `now`, "
+    "or `undo_if: true` if nothing can be lost"
+)
 
 
 class Guards:
@@ -48,6 +52,8 @@ class Guards:
             rules = encode_sorted([kit.rules for kit in self._kits.values()])
             source.data = source.data | {"policy": f"{version}+{digest_of(rules)[:8]}"}
         self.policy = compile_policy(source)
+        if blind := [name for name, rule in self.policy.rules.items() if rule.given.undo and not rule.given.undo_if]:
+            raise source.error([(("tools", name, "undo"), _BLIND_UNDO) for name in blind])
         self._started: dict[tuple[str, int, int], Kit] = {}
 
     def changed(self, definition: Mapping[str, Any]) -> bool:
