@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 
 from stayhand.gate.context import ActionView, views
 from stayhand.gate.gate import Gate
-from stayhand.kits.files import texts, trees
+from stayhand.kits.files import attributes, texts, trees
 from stayhand.kits.files.bounds import Bounds, Where, absolute_paths, is_direct
 from stayhand.kits.files.snapshots import Snapshots, missing_folders
 from stayhand.kits.files.trees import TOP, Entry, Tree, unchanged_on_error
@@ -166,8 +166,9 @@ class FileChanges:
         content = make(before)
         if len(content) > self._max_bytes:
             raise NotDone(f"{path} would be too large for a snapshot: over {self._max_bytes:,} bytes")
-        mode, owner = (before[TOP].mode, before[TOP].owner) if before else (0o666 & ~self._umask, None)
-        after = Entry("file", mode, self.snapshots.keep(BytesIO(content)), size=len(content), owner=owner)
+        was = before.get(TOP) or Entry("file", 0o666 & ~self._umask)
+        name, kept = self.snapshots.keep(BytesIO(content)), attributes.for_new_content(was.attributes)
+        after = Entry("file", was.mode, name, size=len(content), owner=was.owner, attributes=kept)
         summary = f"{verb if before else 'Create'} {self.bounds.label(place)}"
         return self._effect(summary, [Change(place, before, {TOP: after})])
 

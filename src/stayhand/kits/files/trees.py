@@ -11,6 +11,7 @@ from typing import Literal
 
 import msgspec
 
+from stayhand.kits.files import attributes
 from stayhand.kits.files.bounds import Identity
 from stayhand.kits.files.snapshots import Snapshots, digest, missing_folders, sync_folder
 from stayhand.model.errors import NotDone
@@ -28,6 +29,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     size: int = 0
     owner: tuple[int, int] | None = None
     modified: int | None = None
+    attributes: dict[bytes, bytes] | None = None  # None for something new, which inherits its folder's
 
 
 Tree = dict[bytes, Entry]
@@ -39,7 +41,7 @@ def same(one: Tree, other: Tree) -> bool:
 
 
 def essence(tree: Tree) -> list[tuple[object, ...]]:
-    """Without times and owners, which say nothing of whether an undo would destroy someone's work."""
+    """Without times, owners and attributes, which say nothing of whether an undo would destroy someone's work."""
     return [(name, entry.kind, entry.mode, entry.content, entry.leads_to) for name, entry in sorted(tree.items())]
 
 
@@ -51,11 +53,13 @@ def read_tree(top: Path, untouchable: Container[Identity], most_bytes: int, keep
         if stat.S_ISLNK(status.st_mode):
             tree[name] = Entry("link", 0, "", os.readlink(os.fsencode(path)), 0, owner, status.st_mtime_ns)
         elif stat.S_ISDIR(status.st_mode):
-            tree[name] = Entry("folder", mode, "", b"", 0, owner, status.st_mtime_ns)
+            tree[name] = Entry("folder", mode, "", b"", 0, owner, status.st_mtime_ns, attributes.read(path))
         else:
             with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                 content = keep.keep(file) if keep else digest(file)
-            tree[name] = Entry("file", mode, content, b"", status.st_size, owner, status.st_mtime_ns)
+            tree[name] = Entry(
+                "file", mode, content, b"", status.st_size, owner, status.st_mtime_ns, attributes.read(path)
+            )
     return tree
 
 
@@ -166,6 +170,8 @@ def _build(top: Path, tree: Tree, snapshots: Snapshots, *, with_times: bool) -> 
         if entry.owner:
             with suppress(PermissionError):  # only root can give a file away
                 os.lchown(path, *entry.owner)
+        if entry.attributes is not None:  # after the owner, whose change clears some, and while it is writable
+            attributes.write(path, entry.attributes)
         if entry.kind != "link":
             path.chmod(entry.mode)
         if with_times and entry.modified is not None:
