@@ -60,6 +60,8 @@ def test_stop_and_undo_need_no_name_but_the_usual(local_host):
         ("mcp__mail__sned", "mcp__mail__send"),
         ("mcp_mail_send", "mcp__mail__send"),
         ("send", "mcp__mail__send"),
+        ("mcp__mial__se?d*", "mcp__mail__send"),
+        ("mcp__mail__delte_*", "mcp__mail__delete_all"),
     ],
 )
 def test_the_tool_that_a_misspelt_rule_was_meant_for_asks(local_host, rule, tool):
@@ -70,6 +72,14 @@ def test_the_tool_that_a_misspelt_rule_was_meant_for_asks(local_host, rule, tool
     assert local_host.before("mcp__mail__search").decision is None
     local_host.use_policy({"tools": with_rule(rule)["tools"] | {tool: RUNS}})
     assert local_host.before(tool, command="pwd").decision is None
+
+
+def test_a_glob_for_a_like_name_raises_no_question_once_each_has_its_own(local_host):
+    rules = {"mcp__db__set_*": {"route": "refuse"}} | with_rule("mcp__mail__*")["tools"]
+    local_host.use_policy({"tools": rules})
+    assert [local_host.before(tool).decision for tool in ("mcp__gmail__send", "mcp__db__get_row")] == ["ask", None]
+    local_host.use_policy({"tools": {"mcp__gmail__*": RUNS} | rules})
+    assert local_host.before("mcp__gmail__draft").decision is None
 
 
 def test_it_asks_even_if_the_tool_fell_to_a_read(local_host):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from stayhand.model.errors import PolicyError
 from stayhand.model.text import did_you_mean
@@ -15,6 +16,7 @@ BUILT_IN = frozenset(
     ToolSearch WebFetch WebSearch Workflow Write""".split()  # noqa: SIM905
 )
 _MCP = "mcp__"
+_MCP_NAME = re.compile(r"mcp__(?P<server>.+?)__(?P<tool>.+)")
 
 
 def refuse_permission_patterns(policy: Policy) -> None:
@@ -42,7 +44,27 @@ def misspelt_rule(policy: Policy, tool: str) -> str | None:
     if tool in policy.rules:
         return None
     without_server = tool.rpartition("__")[2]
-    return next((rule for rule in _unknown_rules(policy) if rule == without_server or _a_slip_apart(rule, tool)), None)
+    names = [rule for rule in _unknown_rules(policy) if rule == without_server or _a_slip_apart(rule, tool)]
+    globs = [rule for rule in policy.rules if _glob_just_misses(rule, tool, policy.rule(tool).name or "")]
+    return next(iter(names + globs), None)
+
+
+def _glob_just_misses(glob: str, tool: str, taken_by: str) -> bool:
+    """By a slip in the server's name, or in the word that the tool's starts with."""
+    ours, theirs = _MCP_NAME.fullmatch(glob), _MCP_NAME.fullmatch(tool)
+    if not (ours and theirs and is_glob(glob)) or fnmatchcase(tool, glob):
+        return False
+    if not glob.startswith(_stem(taken_by)):  # its own rule already tells the two apart
+        return False
+    if ours["server"] != theirs["server"]:
+        return _a_slip_apart(ours["server"], theirs["server"]) and fnmatchcase(theirs["tool"], ours["tool"])
+    word = _stem(ours["tool"]).rstrip("_")
+    starts = "_".join(theirs["tool"].split("_")[: word.count("_") + 1])
+    return len(word) > 3 and word != starts and _a_slip_apart(word, starts)  # `get` and `set` are both meant
+
+
+def _stem(glob: str) -> str:
+    return re.split(r"[*?[]", glob)[0]
 
 
 def _unknown_rules(policy: Policy) -> list[str]:
