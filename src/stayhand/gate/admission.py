@@ -1,7 +1,8 @@
 """The one transaction that admits a call: the stop check, the repeat check, the limits and the record."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from stayhand.gate.attempts import Perform, attempt
 from stayhand.gate.cases import Case
@@ -23,8 +24,7 @@ class Admitted(NamedTuple):
     note: str = ""
 
 
-@dataclass(slots=True)
-class Manner:
+class Manner(Struct):
     """How a call was made."""
 
     turn: Turn
@@ -42,8 +42,9 @@ def admit(session: Session, core: Core, case: Case, manner: Manner) -> Admitted 
     own, writes = Marks(call), case.resolved and decision.kind != "read"
     drafts = writes and (manner.planning or case.ruling.drafts)
     wanted = all_marks(own) + (own.drafted() if drafts else []) if writes else in_run_marks(own)
-    marks.expect(session, wanted)
-    meters.expect(session, (charge.meter for charge, _ in case.ruling.draws if charge.meter))
+    if session.remote:
+        marks.expect(session, wanted)
+        meters.expect(session, [charge.meter for charge, _ in case.ruling.draws if charge.meter])
 
     stop, halt, policy_hash = switches.conditions(session, call.gate, call.tool, call.run)
     if stop or case.ruling.out_of_scope:

@@ -3,8 +3,9 @@
 import logging
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from stayhand.gate.cases import describe_error, ends_at, invoke
 from stayhand.gate.context import ActionView
@@ -37,8 +38,7 @@ _NOT_YET_RECORDED = "The ledger is unreachable; this will be recorded when it is
 _log = logging.getLogger("stayhand")
 
 
-@dataclass(slots=True)
-class Ending:
+class Ending(Struct):
     how: Literal["succeeded", "failed", "unknown", "still running", "paused", "not started"]
     error: str = ""
     stored: dict[str, Any] = field(default_factory=dict)  # the result, and the far side's id

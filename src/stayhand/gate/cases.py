@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stayhand.gate.contacts import reach_affected_party
@@ -36,8 +36,7 @@ _REVIEWS: dict[object, Route] = {None: "run", True: "run", "run": "run", False: 
 _REVIEWS |= {"hold": "hold", "approve": "approve"}
 
 
-@dataclass(slots=True)
-class Case:
+class Case(Struct):
     call: Call
     ruling: Ruling
     restore: Any = None
@@ -75,6 +74,7 @@ def unrecorded_view(core: Core, tool: Tool, frame: Frame, call: Call, values: di
 
 
 _UNDECIDED = Decision()
+_UNJUDGED = Ruling(_UNDECIDED)
 
 
 def describe_error(error: BaseException, secrets: Sequence[str]) -> str:
@@ -100,7 +100,7 @@ def prepare(core: Core, tool: Tool, frame: Frame, request: Request, earlier: Act
     # Judged as it really is: otherwise a model could hide any value from the rules by also passing it as a secret.
     unmasked = replace(call, arguments=call.arguments | request.unmasked, effect=effect) if request.secrets else None
     call = replace(call, effect=_mask_effect(effect, request.secrets) if unmasked else effect)
-    case = Case(call, Ruling(_UNDECIDED), restore, unmasked=unmasked)
+    case = Case(call, _UNJUDGED, restore, unmasked=unmasked)
     case.ruling = yield from rule(core, core.policy, frame, request, case, earlier)
     if tool.repeatable_by_default and case.ruling.decision.kind in ("compensable", "final"):
         case.call = replace(case.call, repeatable=False)  # this one call cannot be taken back, so a retry is a repeat
@@ -132,7 +132,7 @@ def rule(
         decision = replace(decision, reviewer=name)
         if not (earlier and earlier.decision.reviewer == name and earlier.call.effect == case.call.effect):
             decision = yield from _review(core, frame, request, case.call, decision, name, policy is core.policy)
-    return ruling if decision is ruling.decision else ruling._replace(decision=decision)
+    return ruling if decision is ruling.decision else replace(ruling, decision=decision)
 
 
 def _rule(core: Core, policy: Policy, frame: Frame, call: Call, earlier: Action | None) -> Ruling:

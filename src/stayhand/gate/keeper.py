@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -22,20 +21,19 @@ class Keeper:
     def __init__(self, ledger: Ledger, holder: str, chores: list[Callable[[], None]]) -> None:
         self._ledger, self._holder, self._chores = ledger, holder, chores
         self._lock = threading.Lock()
-        self._in_hand: Counter[str] = Counter()
+        self._in_hand: dict[str, int] = {}
         self._backlog: list[Callable[[], object]] = []
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
     def hold(self, action_id: str) -> None:
         with self._lock:
-            self._in_hand[action_id] += 1
+            self._in_hand[action_id] = self._in_hand.get(action_id, 0) + 1
 
     def release(self, action_id: str) -> None:
         with self._lock:
-            self._in_hand[action_id] -= 1
-            if self._in_hand[action_id] <= 0:
-                del self._in_hand[action_id]
+            if (attempts := self._in_hand.pop(action_id, 0)) > 1:
+                self._in_hand[action_id] = attempts - 1
 
     def defer(self, write: Callable[[], object]) -> None:
         """Keep trying `write` until the ledger is back."""
@@ -80,6 +78,7 @@ class Keeper:
                     self._renew()
                     renewed = time.monotonic()
                 chain.seal_all(self._ledger, seconds=1)
+                self._ledger.driver.tidy()
             except LedgerUnavailable:
                 continue
             except Exception:

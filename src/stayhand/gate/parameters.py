@@ -7,11 +7,12 @@ import sys
 import typing
 import weakref
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import Parameter
 from types import GenericAlias, SimpleNamespace, UnionType
 from typing import Annotated, Any
+
+from msgspec import Struct, field
 
 from stayhand.model.errors import BadInput
 from stayhand.model.text import did_you_mean, shorten, storable
@@ -32,8 +33,7 @@ _PLAIN = (str, int, bool, type(None))
 Validator = Callable[[Any], Any]
 
 
-@dataclass(slots=True)
-class Arguments:
+class Arguments(Struct):
     values: dict[str, Any]  # what the tool gets
     packed: dict[str, Any] = field(default_factory=dict)
     retyped: list[str] = field(default_factory=list)

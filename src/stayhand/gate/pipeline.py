@@ -171,7 +171,7 @@ def _decide_and_act(core: Core, tool: Tool, frame: Frame, request: Request, mann
         note = f"{note} {_NOT_IN_FORCE}".strip() if core.not_in_force else note
         return Outcome(action, repeat=repeat, dry_run=True, foreign=foreign, note=note)
     if action.status == "running" and not repeat:
-        return (yield from manner.perform(core, tool, frame._replace(planning=False), request, action, DO))
+        return (yield from manner.perform(core, tool, replace(frame, planning=False), request, action, DO))
     if action.status in WAITING and not foreign:
         core.park(action, request.values)
         if repeat and is_due(action, core.now()) and not action.plan:
@@ -188,7 +188,8 @@ def _try_admission(core: Core, tool: Tool, frame: Frame, request: Request, manne
         in_run = in_run_marks(Marks(call))
 
         def look(session: Session) -> tuple[Any, bool, int]:
-            marks.expect(session, in_run)
+            if session.remote:
+                marks.expect(session, in_run)
             stop = switches.conditions(session, core.name, tool.name, call.run).stop
             return stop, bool(marks.newest(session, in_run)), session.now
 
@@ -201,7 +202,7 @@ def _try_admission(core: Core, tool: Tool, frame: Frame, request: Request, manne
             return found
     case = yield from prepare(core, tool, frame, request)
     if late := _past_deadline(core, call):
-        case.ruling = case.ruling._replace(decision=case.ruling.decision.at_least(late))
+        case.ruling = replace(case.ruling, decision=case.ruling.decision.at_least(late))
     return transact(lambda session: admit(session, core, case, manner), request)
 
 

@@ -15,12 +15,16 @@ from stayhand.model.effect import Effect
 from stayhand.model.instants import HOUR
 from stayhand.model.marks import Marks
 from stayhand.model.shares import SPANS_TENANTS
+from stayhand.model.status import Status
 from stayhand.model.switch import Switch
+from stayhand.model.vocabulary import Route
 from stayhand.oversight.lapses import fresh, lapsed
 from stayhand.policy.budget import attention_draws
 from stayhand.policy.limits import Draw, Weighed, weigh
 from stayhand.policy.recounting import charges_under, windows
 from stayhand.policy.rules import Policy
+
+_FIRST_STATUS: dict[Route, Status] = {"approve": "awaiting_approval", "hold": "held", "preview_first": "previewed"}
 
 
 def stopped(core: Core, call: Call, stop: Switch) -> Decision:
@@ -98,10 +102,16 @@ def record(
     decision, charges, _ = weigh_attention(session, core, call, weighed)
     if decision.refused:
         return refuse(session, call, decision, action_id, blind=case.ruling.out_of_scope)
-    action = entering(_new(session, call, decision, "ready", action_id, charges=charges, restore=case.restore), core)
-    if at_once and action.status == "ready":
-        action = action.to("running", holder=core.holder, attempt=1, ran_at=session.now, expires_at=None, delayed=False)
+    action = _new(session, call, decision, "ready", action_id, charges=charges, restore=case.restore)
+    if at_once and first_status(decision) == "ready":
+        action = replace(action, status="running", holder=core.holder, attempt=1, ran_at=session.now)
+    else:
+        action = entering(action, core)
     return actions.add(session, action, own=own, by=by)
+
+
+def first_status(decision: Decision) -> Status:
+    return "awaiting_confirmation" if decision.confirm else _FIRST_STATUS.get(decision.route, "ready")
 
 
 def entering(action: Action, core: Core) -> Action:
@@ -110,14 +120,9 @@ def entering(action: Action, core: Core) -> Action:
     changes: dict[str, Any] = {"delayed": True, "expires_at": now + decision.expire_after}
     if action.live:
         changes["holder"] = core.holder
-    if decision.confirm:
-        return action.to("awaiting_confirmation", **changes)
-    if decision.asks:
-        return action.to("awaiting_approval", **changes)
-    if decision.route == "hold":
+    if (status := first_status(decision)) == "held":
         changes |= {"release_at": now + decision.hold, "expires_at": now + decision.hold + decision.expire_after}
-        return action.to("held", **changes)
-    return action.to("previewed" if decision.route == "preview_first" else "ready", **changes)
+    return action.to(status, **changes)
 
 
 def draft(session: Session, case: Case, decision: Decision) -> Action:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stayhand.ledger import actions
@@ -38,7 +39,7 @@ class OpenRun:
         return Names(self.run.known)
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True):
     gate: object
     open: OpenRun
     planning: bool

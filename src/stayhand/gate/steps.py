@@ -10,16 +10,16 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T")
 Bindings = tuple[tuple[ContextVar[Any], Any], ...]
 Late = Callable[[Any, BaseException | None], object]
 
 
-@dataclass(slots=True)
-class Invoke:
+class Invoke(Struct):
     """Run the application's code. Its value is sent back, or its exception thrown in."""
 
     function: Callable[[], Any]
@@ -52,8 +52,7 @@ class Invoke:
         return Invoke(lambda: awaitable, True, self.bindings, timeout, self.late, self.home, begun=True)
 
 
-@dataclass(slots=True)
-class Sleep:
+class Sleep(Struct):
     seconds: float
 
 

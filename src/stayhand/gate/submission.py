@@ -141,7 +141,7 @@ def _reserve_step(session: Session, core: Core, plan: Action, step: Action, numb
     if stop := stop or core.process_stop():
         raise PlanRefused(stopped(core, call, stop))
     ruling = judge(core.policy, call, step.decision.strangers, session.now)
-    ruling = ruling._replace(decision=replace(ruling.decision, confirm=()))  # an approver stands in, as drafted
+    ruling = replace(ruling, decision=replace(ruling.decision, confirm=()))  # an approver stands in, as drafted
     # Another run may have done the same since the step was drafted.
     decision = against_history(session, call, ruling.decision.at_least(step.decision), vetoes=True)
     draws = with_latest(core, core.policy_with(session, policy_hash), call, decision, ruling.draws)

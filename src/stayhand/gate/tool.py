@@ -3,10 +3,11 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypedDict
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stayhand.gate.parameters import Arguments, Parameters
@@ -71,8 +72,7 @@ class Declaration:
     name: str | None = None
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     """A call whose arguments are valid, and whose effect is not yet known."""
 
     call: Call

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from stayhand.ledger import history, marks, meters, outbox
 from stayhand.ledger.session import Row, Session, Stale, each
 from stayhand.model.action import LEASE, Action, Call, digest_of
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.marks import Marks, changed_marks
-from stayhand.model.status import ACTIVE, IN_DOUBT, OPEN, STANDING, TRANSITIONS, WAITING
+from stayhand.model.status import ACTIVE, IN_DOUBT, OPEN, PHASE_OF, STANDING, TRANSITIONS, WAITING
 from stayhand.model.text import visible
 from stayhand.model.values import encode
 
@@ -28,6 +29,8 @@ _INSERT = (
 NOT_ROUTINE = "status <> 'running' AND status <> 'done'"
 """The condition of the index by status, which a call that simply runs never enters. SQLite needs it word for word."""
 
+_NO_NEWS = {"planned", "previewed", "shadowed", *ACTIVE}
+_AWAITED = {*WAITING, "running", "unknown"}
 _decode_state = msgspec.json.Decoder(Action).decode
 _decode_call = msgspec.json.Decoder(Call).decode
 _BLANK = {
@@ -100,6 +103,8 @@ def restores(session: Session, gate: str) -> list[Any]:
 def bearing(session: Session, wanted: Sequence[str]) -> dict[str, Action]:
     """The newest bearer of each mark that has one."""
     ids = marks.newest(session, wanted)
+    if not ids:
+        return {}
     found = get_many(session, ids.values())
     return {mark: found[action_id] for mark, action_id in ids.items()}
 
@@ -175,7 +180,7 @@ def add(
 ) -> Action:
     call, now, request = action.call, session.now, encode(action.call)
     due_at, lapse_at = action.timers(now)
-    action = action.but(version=1, digest=digest_of(request), changed_at=now, due_at=due_at, lapse_at=lapse_at)
+    action = replace(action, version=1, digest=digest_of(request), changed_at=now, due_at=due_at, lapse_at=lapse_at)
     state = _state(action)
     session.write(
         _INSERT,
@@ -206,11 +211,11 @@ def save(
         raise Error(f"{old.id} is {old.status}, so it cannot become {new.status}")
     now = session.now
     due_at, lapse_at = new.timers(now)
-    if new.status == old.status and new.status in ACTIVE | IN_DOUBT and new.holder == old.holder:
+    if new.status == old.status and new.status in PHASE_OF and new.holder == old.holder:
         lapse_at = old.lapse_at  # only its holder may extend a lease
         if new.status in ACTIVE and old.due_at is not None and new.queued:
             due_at = old.due_at  # it has been woken
-    new = new.but(version=old.version + 1, changed_at=now, due_at=due_at, lapse_at=lapse_at)
+    new = replace(new, version=old.version + 1, changed_at=now, due_at=due_at, lapse_at=lapse_at)
     state = _state(new)
     changed = {
         "status": new.status,
@@ -261,8 +266,10 @@ def wake(session: Session, action_id: str) -> None:
 
 def _follow(session: Session, old: Action | None, new: Action, own: Marks | None) -> None:
     added, removed = changed_marks(old, new, own)
-    marks.remove(session, removed, new.id)
-    marks.add(session, added, new.id)
+    if removed:
+        marks.remove(session, removed, new.id)
+    if added:
+        marks.add(session, added, new.id)
     meters.apply(session, old, new)
     if _is_news(old, new):
         outbox.queue(session, outbox.NEWS, new.call.gate, new.id, new.status)
@@ -275,7 +282,7 @@ def _follow(session: Session, old: Action | None, new: Action, own: Marks | None
 
 def _is_news(old: Action | None, new: Action) -> bool:
     """Anything but a call that runs at once and ends cleanly, which must stay cheap."""
-    if (old is not None and old.status == new.status) or new.status in ("planned", "previewed", "shadowed", *ACTIVE):
+    if new.status in _NO_NEWS or (old is not None and old.status == new.status):
         return False
     if old is None:
         return new.status != "ready" and new.decision.arm not in ("shadow", "holdout")
@@ -286,16 +293,15 @@ def _is_news(old: Action | None, new: Action) -> bool:
 
 
 def _ends_a_wait(old: Action, new: Action) -> bool:
-    if new.plan or old.status not in {*WAITING, "running", "unknown"} or old.is_draft:
+    if not (new.delayed or old.status == "unknown") or new.plan or old.status not in _AWAITED or old.is_draft:
         return False
     # Only after the first attempt, which may have been a worker's: later pauses happen before the caller's eyes.
     back_to_caller = new.status == "ready" and new.needs_caller and new.attempt <= 1
-    at_rest = new.status not in OPEN or new.status == "unknown" or back_to_caller
-    return at_rest and (new.delayed or old.status == "unknown")
+    return new.status not in OPEN or new.status == "unknown" or back_to_caller
 
 
 def _state(action: Action) -> str:
-    return encode(action.but(**_BLANK)).decode()
+    return encode(replace(action, **_BLANK)).decode()
 
 
 def _label(text: str | None) -> str | None:

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from stayhand.ledger.session import Session, each
 
-_NEWEST = "SELECT e.value, (SELECT action_id FROM {marks} WHERE mark = e.value ORDER BY n DESC LIMIT 1) FROM {each} e"
+_BEARER = "(SELECT action_id FROM {marks} WHERE mark = e.value ORDER BY n DESC LIMIT 1)"
+_NEWEST = f"SELECT e.value, {_BEARER} FROM {{each}} e WHERE {_BEARER} IS NOT NULL"
 
 
 def add(session: Session, marks: Sequence[str], action_id: str) -> None:
-    if marks:
-        session.write(
-            "INSERT INTO {marks} (mark, n, action_id) SELECT e.value, "
-            "COALESCE((SELECT MAX(n) FROM {marks} WHERE mark = e.value), 0) + 1, ? FROM {each} e",
-            (action_id, each(dict.fromkeys(marks))),
-        )
+    """Straight after the history row that gives the cause, whose place in the history is then theirs."""
+    sql = "INSERT INTO {marks} (mark, n, action_id) SELECT e.value, {last_event}, ? FROM {each} e"
+    session.write(sql, (action_id, each(set(marks))))
 
 
 def remove(session: Session, marks: Sequence[str], action_id: str) -> None:
@@ -30,14 +28,11 @@ def forget(session: Session, ids: Sequence[str]) -> None:
 
 
 def newest(session: Session, marks: Sequence[str]) -> dict[str, str]:
-    if not marks:
-        return {}
-    return {mark: action_id for mark, action_id in session.query(_NEWEST, (each(marks),)) if action_id is not None}
+    return dict(session.query(_NEWEST, (each(marks),))) if marks else {}
 
 
 def expect(session: Session, marks: Sequence[str]) -> None:
-    if session.remote:
-        session.expect(_NEWEST, (each(marks),))
+    session.expect(_NEWEST, (each(marks),))
 
 
 def bearers(session: Session, mark: str) -> Iterator[str]:

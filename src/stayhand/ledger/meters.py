@@ -28,14 +28,14 @@ def usage(session: Session, meters: Iterable[str]) -> dict[str, Usage]:
 
 
 def expect(session: Session, meters: Iterable[str]) -> None:
-    if session.remote and (unread := _unread(session, meters)):
+    if unread := _unread(session, meters):
         session.expect(_TOTALS, (each(unread),))
 
 
 def _unread(session: Session, meters: Iterable[str]) -> list[str]:
     """Takes the lock that reading them needs."""
     unread = [meter for meter in meters if meter not in session.usage]
-    if any(meter[0] == SPANS_TENANTS for meter in unread):
+    if session.remote and any(meter[0] == SPANS_TENANTS for meter in unread):
         session.lock(ACROSS_TENANTS)
     return unread
 
@@ -103,8 +103,9 @@ def apply(session: Session, old: Action | None, new: Action) -> None:
 
 
 def move(session: Session, action_id: str, released: Iterable[Share], taken: Iterable[Share]) -> None:
-    changed = {share.meter for share in (*released, *taken)}
-    usage(session, changed)
+    changed, rows = {share.meter for share in (*released, *taken)}, []
+    if not changed <= session.usage.keys():
+        usage(session, changed)
     for share in released:
         # A charge that was swept or reset has been taken off already.
         if share.until is None or session.query(
@@ -114,10 +115,9 @@ def move(session: Session, action_id: str, released: Iterable[Share], taken: Ite
             _shift(session, share.meter, share.amount.copy_negate(), share.waiting)
     for share in taken:
         _shift(session, share.meter, share.amount, share.waiting)
-    session.write_many(
-        "INSERT INTO {charges} (meter, until, action_id, amount) VALUES (?, ?, ?, ?)",
-        [(share.meter, share.until, action_id, str(share.amount)) for share in taken if share.until is not None],
-    )
+        if share.until is not None:
+            rows.append((share.meter, share.until, action_id, str(share.amount)))
+    session.write_many("INSERT INTO {charges} (meter, until, action_id, amount) VALUES (?, ?, ?, ?)", rows)
     _store(session, changed)
 
 
@@ -143,8 +143,9 @@ def _shift(session: Session, meter: str, amount: Decimal, waiting: bool = False)
 
 
 def _store(session: Session, meters: Iterable[str]) -> None:
+    totals = session.usage
     session.write_many(
         "INSERT INTO {meters} (meter, ran, waiting) VALUES (?, ?, ?) "
         "ON CONFLICT (meter) DO UPDATE SET ran = excluded.ran, waiting = excluded.waiting",
-        [(meter, *map(str, session.usage[meter])) for meter in meters],
+        [(meter, str(totals[meter].ran), str(totals[meter].waiting)) for meter in meters],
     )

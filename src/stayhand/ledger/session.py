@@ -39,15 +39,16 @@ class Session(ABC):
     """One transaction, or one series of reads.
 
     Statements use `?` for parameters, `{name}` for a table, and `{each}` for a table whose `value` column
-    holds the items of one parameter made by `each()`.
+    holds the items of one parameter made by `each()`. `{last_event}` is the `seq` of the history row that the
+    statement before wrote.
     """
 
     remote = False
     """Whether each query is a round trip."""
 
-    def __init__(self) -> None:
-        self.usage: dict[str, Usage] = {}  # meters read or written so far
-        self.after_commit: list[Callable[[], None]] = []
+    usage: dict[str, Usage]
+    """The meters read or written so far."""
+    after_commit: list[Callable[[], None]]
 
     @property
     @abstractmethod
@@ -97,6 +98,9 @@ class Driver(ABC):
 
     @abstractmethod
     def reading(self, *, snapshot: bool = False) -> AbstractContextManager[Session]: ...
+
+    def tidy(self) -> None:  # noqa: B027
+        """Upkeep that would otherwise fall to a call."""
 
     @abstractmethod
     def scrub(self) -> None:

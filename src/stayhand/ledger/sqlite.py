@@ -26,6 +26,7 @@ _DIALECT = {
     "serial": "INTEGER PRIMARY KEY",
     "key": "TEXT",
     "compact": "WITHOUT ROWID",
+    "last_event": "last_insert_rowid()",
     # With one writer, rows commit in order, so those after the last sealed one need no index to be found.
     "links_indexed": "WHERE link IS NOT NULL",
     "unsealed": "link IS NULL AND seq > "
@@ -35,6 +36,7 @@ _NETWORK_FILE_SYSTEMS = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "afs", "ceph", "glusterfs", "lustre", "gpfs"),
     *("sshfs", "s3fs", "gcsfuse", "rclone"),
 }
+_WAL_PAGES_AT_REST = 250
 _PRAGMAS = (
     "PRAGMA journal_mode=WAL",
     "PRAGMA synchronous=FULL",  # with NORMAL, a power cut can lose a commit whose effect has happened
@@ -52,13 +54,10 @@ def _sql(statement: str) -> str:
 
 
 class _Session(Session):
-    def __init__(self, connection: apsw.Connection, now: int) -> None:
-        super().__init__()
-        self._cursor, self._now = connection.cursor(), now
+    now = 0
 
-    @property
-    def now(self) -> int:
-        return self._now
+    def __init__(self, cursor: apsw.Cursor, now: int) -> None:
+        self.usage, self.after_commit, self._cursor, self.now = {}, [], cursor, now
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._cursor.execute(_sql(sql), parameters).fetchall()
@@ -121,10 +120,10 @@ class SQLite(Driver):
         try:
             connection = self._open(line)
             try:
-                connection.execute("BEGIN IMMEDIATE")
-                yield _Session(connection, self._clock())
+                cursor = connection.execute("BEGIN IMMEDIATE")
+                yield _Session(cursor, self._clock())
                 committing = True
-                connection.execute("COMMIT")
+                cursor.execute("COMMIT")
             finally:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
@@ -144,7 +143,7 @@ class SQLite(Driver):
             connection = self._open(line)
             if snapshot:
                 connection.execute("BEGIN")
-            yield _Session(connection, self._clock())
+            yield _Session(connection.cursor(), self._clock())
         except (apsw.Error, OSError) as error:
             raise self._unavailable(line, error) from error
         finally:
@@ -156,6 +155,13 @@ class SQLite(Driver):
 
     def queue_for(self, lock: str | None) -> str | None:
         return "the writer"
+
+    def tidy(self) -> None:
+        # After a checkpoint the WAL is written over from its start, and that syncs far sooner than a file that grows.
+        with self.reading() as session:
+            ((_, pages, copied),) = session.query("PRAGMA wal_checkpoint(NOOP)")
+            if pages - copied > _WAL_PAGES_AT_REST:
+                session.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def scrub(self) -> None:
         with self.reading() as session:

@@ -243,11 +243,16 @@ def digest_of(text: bytes) -> str:
 
 
 def short_hash(*parts: object) -> str:
-    """A key for an index, which holds none of its parts. Unlike `repr`, `ascii` is the same in every Python."""
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=12).hexdigest()
+    """A key for an index, which holds none of its parts."""
+    return _hashed(parts).hex()
 
 
 @lru_cache(maxsize=2048)  # a run asks for the same few again and again
 def index_key(*parts: object) -> str:
     """`short_hash` in 16 characters. The smaller an index's rows, the fewer pages each commit writes."""
-    return b2a_base64(bytes.fromhex(short_hash(*parts)), newline=False).decode()
+    return b2a_base64(_hashed(parts), newline=False).decode()
+
+
+def _hashed(parts: tuple[object, ...]) -> bytes:
+    """Unlike `repr`, `ascii` is the same in every Python."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=12).digest()

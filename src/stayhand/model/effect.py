@@ -93,21 +93,23 @@ class Effect(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def stored(self) -> "Effect":
         """A copy that JSON can hold, and that shares nothing with the caller. `restore` is kept apart."""
-        facts = Packer()
-        return replace(
+        packer = Packer()
+        copy = replace(
             self,
-            summary=pack(str(self.summary or "")),
+            summary=packer.pack(str(self.summary or ""), 0),
             affected=_readable(dict(self.affected)) if self.affected else {},
-            changes=_readable(self.changes if isinstance(self.changes, str | None) else dict(self.changes)),
-            details=_readable(self.details),
-            facts={str(name): facts.pack(fact, 0) for name, fact in (self.facts or {}).items()},
+            facts={str(name): packer.pack(fact, 0) for name, fact in (self.facts or {}).items()},
             uncertain=bool(self.uncertain),
-            reason_code=_words(self.reason_code),
-            justification=_words(self.justification),
-            contact=_words(self.contact),
-            phrase=_words(self.phrase),
             restore=None,
         )
+        if self.changes is not None:
+            copy.changes = _readable(self.changes if isinstance(self.changes, str) else dict(self.changes))
+        if self.details is not None:
+            copy.details = _readable(self.details)
+        for name in ("reason_code", "justification", "contact", "phrase"):
+            if (words := getattr(self, name)) is not None:
+                setattr(copy, name, str(_readable(words)))
+        return copy
 
     def loaded(self, restore: Any) -> "Effect":
         """A stored effect as the application's own code sees it."""
@@ -172,11 +174,7 @@ def _consequences(given: Any) -> list[Consequence]:
 
 
 def _readable(value: Any) -> Any:
-    return None if value is None else shown(pack(value, other=str))
-
-
-def _words(value: Any) -> str | None:
-    return None if value is None else str(_readable(value))
+    return shown(pack(value, other=str))
 
 
 def _change(before: Any, after: Any) -> str:

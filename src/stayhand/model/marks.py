@@ -5,35 +5,37 @@ about history is then one index probe for the newest bearer of a mark, however l
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache
+from typing import Any, NamedTuple
 
 from stayhand.model.action import Action, Call, index_key
 from stayhand.model.effect import addresses
 from stayhand.model.money import digits
-from stayhand.model.status import STANDING, WAITING
-from stayhand.model.vocabulary import UNDO_TOOL
+from stayhand.model.status import STANDING, WAITING, Status
+from stayhand.model.values import encode
+from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
 
 
 class Marks:
     """Every mark that a call could bear. Related ones share a prefix, and so a page of the index."""
 
     def __init__(self, call: Call) -> None:
-        self.call = call
-        run = call.run
-        self._space = (call.gate, run.tenant)
-        self.in_run = f"{call.fingerprint[:24]}r{index_key(run.id, run.account)}"
-        self._targets = [index_key(call.gate, run.tenant, target) for target in call.effect.targets]
-        self._recipients = sorted([recipient.lower() for recipient in call.effect.recipients])
+        run, effect, identity = call.run, call.effect, call.fingerprint[:24]
+        self.call, self._space, self._owner = call, (call.gate, run.tenant), call.owner
+        self.in_run = f"{identity}r{index_key(run.id, run.account)}"
+        self._targets = [index_key(call.gate, run.tenant, target) for target in effect.targets]
+        self._recipients = sorted(map(str.lower, effect.recipients))
+        self._resolved = identity + index_key(self._owner, *sorted(self._targets), None, *self._recipients)
+        self._same_amount: list[str] = []
+        if (money := effect.amount) is not None and money.amount:
+            moved = (call.tool, self._owner, digits(money.amount), money.currency)
+            self._same_amount = self._per_target("a", moved) or self._per_recipient("a", moved)
 
     def call_id(self) -> list[str]:
         return [f"{self.in_run}{index_key(self.call.call_id)}"] if self.call.call_id else []
 
     def same_in_run(self) -> list[str]:
         return [self.in_run]
-
-    @cached_property
-    def _resolved(self) -> str:
-        return self.call.fingerprint[:24] + index_key(self.call.owner, *sorted(self._targets), None, *self._recipients)
 
     def same(self) -> list[str]:
         return [f"{self._resolved}d"]
@@ -42,16 +44,16 @@ class Marks:
         return [f"{self._resolved}w"]
 
     def same_but_for_secrets(self) -> list[str]:
-        return [index_key(self.call.blind_fingerprint, self.call.owner)] if self.call.blind_fingerprint else []
+        return [index_key(self.call.blind_fingerprint, self._owner)] if self.call.blind_fingerprint else []
 
     def operation(self) -> list[str]:
-        return [index_key(self.call.operation, self.call.owner)] if self.call.operation else []
+        return [index_key(self.call.operation, self._owner)] if self.call.operation else []
 
     def wrote(self) -> list[str]:
         return self._targets
 
     def wrote_for_owner(self) -> list[str]:
-        return [index_key("owner", self._space, self.call.owner)]
+        return [index_key("owner", self._space, self._owner)]
 
     def reworked(self) -> list[str]:
         return [f"{target}u" for target in self._targets]
@@ -65,19 +67,12 @@ class Marks:
     def same_amount(self) -> list[str]:
         return self._same_amount
 
-    @cached_property
-    def _same_amount(self) -> list[str]:
-        if (money := self.call.effect.amount) is None or not money.amount:
-            return []
-        moved = (self.call.tool, self.call.owner, digits(money.amount), money.currency)
-        return self._per_target("a", moved) or self._per_recipient("a", moved)
-
     def in_doubt(self) -> list[str]:
-        return self._near("q", (self.call.tool, self.call.owner))
+        return self._near("q", (self.call.tool, self._owner))
 
     def in_flight(self) -> list[str]:
         """For what `wrote` does not already cover."""
-        return [] if self._targets else self._near("f", (self.call.tool, self.call.owner))
+        return [] if self._targets else self._near("f", (self.call.tool, self._owner))
 
     def overruled(self) -> list[str]:
         return self._near("v", self.call.run.id)
@@ -85,6 +80,8 @@ class Marks:
     def contacts_set(self) -> list[str]:
         """The addresses that it may have put on file: those it changes something to, or is given but not sent to."""
         changes = self.call.effect.changes
+        if b"@" not in encode((self.call.arguments, changes)):  # far quicker than looking at each value
+            return []
         after = (
             [c[-1] if isinstance(c, list) and c else c for c in changes.values()] if isinstance(changes, dict) else []
         )
@@ -98,7 +95,7 @@ class Marks:
         return [index_key("met", self._space, self.call.run.id, name.lower()) for name in strangers]
 
     def _per_target(self, family: str, scope: object) -> list[str]:
-        suffix = family + index_key(scope) if self._targets else ""
+        suffix = family + index_key(scope)
         return [target + suffix for target in self._targets]
 
     def _per_recipient(self, family: str, scope: object) -> list[str]:
@@ -106,7 +103,8 @@ class Marks:
 
     def _near(self, family: str, scope: object) -> list[str]:
         """The same target or recipient; naming neither, the same tool and run."""
-        named = self._per_target(family, scope) + self._per_recipient(family, scope)
+        named = self._per_target(family, scope) if self._targets else []
+        named += self._per_recipient(family, scope) if self._recipients else []
         return named or [index_key(family, self._space, self.call.tool, self.call.run.id)]
 
 
@@ -121,12 +119,31 @@ def _addresses_in(packed: object) -> list[str]:
 Family = Callable[[Marks], list[str]]
 
 
-def families(action: Action | None) -> set[Family]:
-    """The families of marks that an action bears in its present state."""
-    if action is None or action.erased or action.is_plan:
-        return set()
-    status, call = action.status, action.call
-    if action.is_read or call.tool == UNDO_TOOL:
+class _Standing(NamedTuple):
+    """All that decides which families of marks an action bears."""
+
+    status: Status
+    writes: bool
+    overruled: bool
+    is_draft: bool
+    repeatable: bool
+    unanswered: bool
+    has_targets: bool
+    in_hand: bool
+
+
+def _standing(action: Action | None) -> tuple[Any, ...]:
+    """The fields of `_Standing`, or none if it bears no marks. A plain tuple is quicker to make."""
+    if action is None or action.erased or (call := action.call).tool == PLAN_TOOL:
+        return ()
+    writes = not action.is_read and call.tool != UNDO_TOOL
+    state = (action.status, writes, action.overruled, action.is_draft, call.repeatable, action.unanswered)
+    return (*state, bool(call.effect.targets), bool(action.holder))
+
+
+def _families(action: _Standing) -> set[Family]:
+    status = action.status
+    if not action.writes:
         return {Marks.same_in_run} if status in WAITING or action.overruled else set()
     borne: set[Family] = {Marks.call_id}
     if status in WAITING:
@@ -139,33 +156,45 @@ def families(action: Action | None) -> set[Family]:
         borne |= {Marks.same_in_run, Marks.same_unsettled}
     if status in WAITING or status in STANDING:
         borne |= {Marks.operation, Marks.same_but_for_secrets}
-        if not call.repeatable:
+        if not action.repeatable:
             borne |= {Marks.same_in_run, Marks.same, Marks.same_amount}
     if status in STANDING:
         borne |= {Marks.wrote, Marks.wrote_for_owner, Marks.contacts_set}
         if action.unanswered:
             borne.add(Marks.in_doubt)
-    if status == "running" and not call.effect.targets:
+    if status == "running" and not action.has_targets:
         borne.add(Marks.in_flight)
-    elif status in ("undone", "purged", "purging") or (status == "undoing" and action.holder):
+    elif status in ("undone", "purged", "purging") or (status == "undoing" and action.in_hand):
         borne.add(Marks.reworked)
     return borne
 
 
+@cache
+def _gained_and_lost(old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[set[Family], set[Family]]:
+    before, after = (_families(_Standing(*fields)) if fields else set() for fields in (old, new))
+    return after - before, before - after
+
+
 def changed_marks(old: Action | None, new: Action, marks: Marks | None = None) -> tuple[list[str], list[str]]:
     """The marks to add, and those to remove."""
-    before, after = families(old), families(new)
+    gained, lost = _gained_and_lost(_standing(old), _standing(new))
     met_before, met_after = _introduced(old), _introduced(new)
-    if before == after and met_before == met_after:
+    if not (gained or lost) and met_before == met_after:
         return [], []
     marks = marks or Marks((old or new).call)
-    added = [mark for family in after - before for mark in family(marks)]
-    removed = [mark for family in before - after for mark in family(marks)]
-    return added + marks.introduced(met_after - met_before), removed + marks.introduced(met_before - met_after)
+    added, removed = [], []
+    for family in gained:
+        added += family(marks)
+    for family in lost:
+        removed += family(marks)
+    if met_before != met_after:
+        added += marks.introduced(met_after - met_before)
+        removed += marks.introduced(met_before - met_after)
+    return added, removed
 
 
 def _introduced(action: Action | None) -> set[str]:
     """Strangers stop being strangers, in this run, while a person's approval of them stands."""
-    if action is None or not action.approved or action.overruled:
+    if action is None or not (action.decision.strangers and action.approved) or action.overruled:
         return set()
     return set(action.decision.strangers)

@@ -1,21 +1,27 @@
 """How much of each meter an action holds in its present state."""
 
 from decimal import Decimal
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from stayhand.model.action import Action
+from stayhand.model.money import EXACT
 from stayhand.model.status import ASKING, RAN, WAITING
 
 SPANS_TENANTS = "*"
 """Starts the key of a meter that several tenants draw on."""
 
 
-class Usage(NamedTuple):
+class Usage(Struct, frozen=True):
     ran: Decimal = Decimal(0)
     waiting: Decimal = Decimal(0)
 
+    @property
+    def total(self) -> Decimal:
+        return EXACT.add(self.ran, self.waiting)
 
-class Share(NamedTuple):
+
+class Share(Struct, frozen=True):
     meter: str
     amount: Decimal
     waiting: bool

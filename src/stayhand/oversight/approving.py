@@ -80,7 +80,7 @@ def _top_up(session: Session, policy: Policy, action: Action, points: Decimal, b
     overdrawn = [
         charge
         for charge, ceiling in draws
-        if ceiling and EXACT.add(EXACT.add(*session.usage[charge.meter]), charge.amount) > ceiling.most
+        if ceiling and EXACT.add(session.usage[charge.meter].total, charge.amount) > ceiling.most
     ]
     credits = [
         Share(charge.meter, points.copy_negate(), False, charge.window and session.now + charge.window)

@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stayhand.model.action import Call
@@ -26,7 +27,7 @@ from stayhand.policy.strangers import Names, destinations, named_in
 DEFAULT_HOLD = 90 * SECOND
 
 
-class Ruling(NamedTuple):
+class Ruling(Struct, frozen=True):
     decision: Decision
     draws: Sequence[Draw] = ()
     review: str | None = None
@@ -78,10 +79,10 @@ def judge(policy: Policy, call: Call, strangers: Sequence[str], now: int) -> Rul
     """Everything that does not depend on history. `weigh` then applies the ruling's draws."""
     rule = policy.rule(call.tool)
     kind = kind_of(call, rule)
-    plain = Decision(kind=kind or "final", policy_version=policy.version, policy_hash=policy.hash)
     refusal = tool_refusal(policy, call.run, call.tool) or effect_refusal(
         policy, call.run, call.effect, strangers, writes=kind != "read", now=now
     )
+    plain = Decision(kind=kind or "final", policy_version=policy.version, policy_hash=policy.hash)
     if refusal:
         plain = replace(plain, strangers=tuple(strangers))
         return Ruling(plain.tightened("refuse", *refusal), out_of_scope=True)

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from itertools import product
+from itertools import product, repeat
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stayhand.model.action import Call, Charge, index_key
@@ -24,7 +25,7 @@ _SINGULAR = {"calls": "call", "entities": "entity", "recipients": "recipient"}
 _MEASURES: tuple[Measure, ...] = ("calls", "worth", "entities", "recipients")
 
 
-class Ceiling(NamedTuple):
+class Ceiling(Struct, frozen=True):
     most: Decimal
     then: Literal["refuse", "approve", "halt"]
     code: Code
@@ -80,11 +81,10 @@ class Meter:
         window = self.limit.within
         if call.run.rolling and "run" in self.per:
             window = window or IMPLICIT_RUN_WINDOW
-        prefix = self.prefix(call.gate)
-        return [
-            Draw(Charge(prefix + index_key(*scope), amount, window), self.ceiling)
-            for scope in product(*[self._scopes(call, dimension) for dimension in self.per])
-        ]
+        prefix, draws = self.prefix(call.gate), []
+        for scope in product(*map(self._scopes, self.per, repeat(call))):
+            draws.append(Draw(Charge(prefix + index_key(*scope), amount, window), self.ceiling))
+        return draws
 
     def _amount(self, call: Call, worth: Decimal | None) -> Decimal | None:
         if self.measure == "calls":
@@ -97,7 +97,7 @@ class Meter:
             raise PolicyError(f"the limit of {self.ceiling.name} needs an amount, and the effect has none")
         return worth
 
-    def _scopes(self, call: Call, dimension: str) -> Sequence[object]:
+    def _scopes(self, dimension: str, call: Call) -> Sequence[object]:
         run, effect = call.run, call.effect
         if dimension in ("recipient", "target"):
             if dimension == "recipient":
@@ -108,8 +108,9 @@ class Meter:
                 raise PolicyError(f"the limit of {self.ceiling.name} needs a {dimension}; the effect has none")
             return named
         # Calls with no account, or no actor, share one count rather than escape the limit.
-        value = {"run": run.id, "account": call.owner, "actor": run.actor}.get(dimension)
-        return [value if dimension in ("actor", "all") else (run.tenant, value)]
+        if dimension in ("actor", "all"):
+            return [run.actor if dimension == "actor" else None]
+        return [(run.tenant, run.id if dimension == "run" else call.owner if dimension == "account" else None)]
 
 
 def weigh(
