@@ -15,8 +15,7 @@ from stayhand.gate.steps import Abandoned, Steps, StillRunning
 from stayhand.gate.telemetry import observed
 from stayhand.gate.tool import Request, Tool
 from stayhand.ledger import actions, outbox
-from stayhand.ledger.session import Session, Stale
-from stayhand.ledger.store import Rollback
+from stayhand.ledger.session import FENCED, Session, Stale
 from stayhand.model.action import Action, digest_of
 from stayhand.model.errors import Error, LedgerUnavailable, NotDone, NotFound, Pause
 from stayhand.model.outcome import STORED, Outcome
@@ -97,12 +96,8 @@ def conclude(
         )
 
     try:
-        # The usual ending touches only its own row, so it needs no lock, and no second read.
         usual = ending.how == "succeeded" and phase is DO and not started.wakes
-        action = (
-            core.ledger.transact(None, lambda s: _save_unchanged(s, started, ending)) if usual else None
-        ) or write()
-        note = ""
+        action, note = (usual and _save_unchanged(core, started, ending)) or write(), ""
     except (LedgerUnavailable, NotFound):
         core.keeper.defer(write)
         action, note = _ended(started, started, phase, ending, core.now())[0] or started, _NOT_YET_RECORDED
@@ -136,11 +131,12 @@ def never_started(core: Core, action: Action, phase: Phase) -> None:
     core.keeper.defer(lambda: core.ledger.transact(lock_for(action), write))
 
 
-def _save_unchanged(session: Session, started: Action, ending: Ending) -> Action:
+def _save_unchanged(core: Core, started: Action, ending: Ending) -> Action | None:
+    """The usual ending touches only its own row, so it needs no lock, and no second read."""
     try:
-        return _save(session, started, started, DO, ending)
+        return core.ledger.transact(FENCED, lambda session: _save(session, started, started, DO, ending))
     except Stale:
-        raise Rollback(None) from None
+        return None
 
 
 def _save(session: Session, current: Action, started: Action, phase: Phase, ending: Ending) -> Action:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stayhand.ledger import history, marks, meters, outbox
-from stayhand.ledger.session import Row, Session, Stale, each
+from stayhand.ledger.session import Row, Session, each
 from stayhand.model.action import LEASE, Action, Call, digest_of
 from stayhand.model.errors import Error, NotFound
 from stayhand.model.marks import Marks, changed_marks
@@ -206,7 +206,7 @@ def save(
     via: str | None = None,
     own: Marks | None = None,
 ) -> Action:
-    """Replace `old` with `new`, unless another writer got there first: then raise `Stale`."""
+    """Replace `old` with `new`, unless another writer got there first: then the transaction is `Stale`."""
     if new.status != old.status and new.status not in TRANSITIONS.get(old.status, ()):
         raise Error(f"{old.id} is {old.status}, so it cannot become {new.status}")
     now = session.now
@@ -241,8 +241,7 @@ def save(
         new.digest = digest_of(request)
         changed |= {"request": request.decode(), "account": None, "run_account": None}
     sql = f"UPDATE {{actions}} SET {' = ?, '.join(changed)} = ? WHERE id = ? AND version = ?"
-    if not session.update(sql, (*changed.values(), old.id, old.version)):
-        raise Stale(old.id)
+    session.update(sql, (*changed.values(), old.id, old.version))
     history.record(session, event or new.status, new, state, by, via)
     _follow(session, old, new, own)
     return new

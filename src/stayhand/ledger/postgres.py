@@ -7,6 +7,7 @@ transaction mode is safe. Statements whose rows nobody reads travel with the nex
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -14,10 +15,11 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName, ReadOnlySqlTransaction
+from psycopg.errors import DivisionByZero, DuplicatePreparedStatement, InvalidSqlStatementName, ReadOnlySqlTransaction
 
-from stayhand.ledger.session import EVERYTHING, PATIENCE, Driver, Retry, Row, Session, expand
+from stayhand.ledger.session import EVERYTHING, FENCED, PATIENCE, Driver, Retry, Row, Session, Stale, expand
 from stayhand.model.errors import BadInput, LedgerUnavailable
+from stayhand.model.instants import SECOND
 
 MAX_CONNECTIONS = 10
 
@@ -55,6 +57,7 @@ _SESSION = [
 _POOLED_AFTER_ALL = (DuplicatePreparedStatement, InvalidSqlStatementName)
 _GREETING = "SELECT pg_backend_pid(), current_setting('server_encoding')"
 _CLOCK = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_PROMPT_ANSWER, _READING_LASTS = 0.005, 1.0  # seconds
 
 
 @lru_cache(maxsize=1024)
@@ -77,6 +80,13 @@ class _Link:
         self.escape = psycopg.pq.Escaping(self.connection.pgconn).escape_literal
         self.spoiled = self.direct = False
         self.prepared: dict[str, bytes] = {}
+        self.reading = (0, -_READING_LASTS)  # of the server's clock, and of ours just before
+
+    def reckoned_time(self) -> int | None:
+        """The server's, with no round trip, if it was read lately. It errs by up to one round trip, and never early."""
+        on_server, asked_at = self.reading
+        since = time.monotonic() - asked_at
+        return on_server + round(since * SECOND) if since < _READING_LASTS else None
 
     def greet(self, may_be_direct: bool) -> None:
         # A pooler makes up the process id that it gives its clients.
@@ -88,12 +98,16 @@ class _Link:
         if self.direct:
             self.cursor.execute("; ".join(_SESSION).encode())
 
-    def literal(self, value: str | int | None) -> bytes:
-        if isinstance(value, str):
-            if "\0" in value:
+    def literals(self, values: Sequence[str | int | None]) -> list[bytes]:
+        written = []
+        for value in values:
+            if not isinstance(value, str):
+                written.append(b"NULL" if value is None else b"(%d)" % value)
+            elif "\0" in value:
                 raise BadInput("PostgreSQL cannot hold text with a NUL character")
-            return self.escape(value.encode())
-        return b"NULL" if value is None else b"(%d)" % value
+            else:
+                written.append(self.escape(value.encode()))
+        return written
 
 
 class _Session(Session):
@@ -119,8 +133,11 @@ class _Session(Session):
         assert self._now is not None
         return self._now
 
-    def read_clock(self) -> None:
-        self._clock_at = self._add(_CLOCK, ())
+    def read_clock(self, *, reckon: bool = False) -> None:
+        if reckon and (reckoned := self._link.reckoned_time()):
+            self._now = self._clock() if self._clock else reckoned
+        else:
+            self._clock_at = self._add(_CLOCK, ())
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         if (answer := self._answers.pop((sql, *parameters), None)) is not None:
@@ -140,6 +157,10 @@ class _Session(Session):
             self._forget_answers()
             self._add(sql, row)
 
+    def update(self, sql: str, parameters: Sequence[Any]) -> None:
+        # The server checks, so that nothing need wait for the answer.
+        self.write(f"WITH changed AS ({sql} RETURNING 1) SELECT 1 / COUNT(*) FROM changed", parameters)
+
     def lock(self, name: str, mode: str = "") -> None:
         if name not in self._locks:
             self._locks.add(name)
@@ -155,22 +176,27 @@ class _Session(Session):
 
     def send(self, *last: bytes) -> None:
         cursor, statements, self._unsent = self._link.cursor, [*self._unsent, *last], []
+        asked_at = time.monotonic()
         try:
             cursor.execute(b";\n".join(statements))
-        except BaseException:
+        except BaseException as error:
             self._link.spoiled = True  # there is no telling which statements it has prepared
+            if isinstance(error, DivisionByZero):
+                raise Stale from None
             raise
         self._link.prepared |= self._preparing
         if self._now is None:
             ((on_server,),) = cursor.set_result(self._clock_at).fetchall()
             self._now = self._clock() if self._clock else on_server
+            if time.monotonic() - asked_at < _PROMPT_ANSWER:
+                self._link.reading = (on_server, asked_at)
         self._answers |= {query: cursor.set_result(place).fetchall() for query, place in self._coming.items()}
         self._preparing, self._coming = {}, {}
 
     def _add(self, sql: str, parameters: Sequence[Any]) -> int:
         """Gives the statement's place among those to be sent."""
-        values = [self._link.literal(value) for value in parameters]
-        if self._prepare and sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE")):
+        values = self._link.literals(parameters)
+        if self._prepare and sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE", "WITH changed")):
             name = self._link.prepared.get(sql) or self._preparing.get(sql) or self._name(sql)
             self._unsent.append(b"EXECUTE %b(%b)" % (name, b",".join(values)) if values else b"EXECUTE " + name)
         else:
@@ -214,8 +240,9 @@ class PostgreSQL(Driver):
         with self._session(prepare=True) as (link, session):
             session.begin(_BEGIN if link.direct else _BEGIN_POOLED)
             session.lock(EVERYTHING, "" if lock == EVERYTHING else "_shared")
-            session.lock(lock or EVERYTHING)
-            session.read_clock()
+            if lock and lock != FENCED:
+                session.lock(lock)
+            session.read_clock(reckon=lock == FENCED)
             yield session
             session.now  # noqa: B018 (a dead connection shows here, where trying again is still safe)
             try:
@@ -223,6 +250,8 @@ class PostgreSQL(Driver):
             except (ReadOnlySqlTransaction, *_POOLED_AFTER_ALL):
                 raise
             except psycopg.Error as error:
+                if lock == FENCED:  # it can be tried again, whether it landed or not
+                    raise
                 # An error from a server that is still there means that it rolled back.
                 in_doubt = link.connection.closed or error.sqlstate is None
                 raise self._unavailable(error, in_doubt) from error
@@ -235,7 +264,7 @@ class PostgreSQL(Driver):
             yield session
 
     def queue_for(self, lock: str | None) -> str | None:
-        return lock
+        return None if lock == FENCED else lock
 
     def scrub(self) -> None:
         """Autovacuum reclaims old row versions in its own time."""

@@ -17,6 +17,8 @@ EVERYTHING = "everything"
 """A lock that excludes every other writer. Every other transaction holds it shared."""
 ACROSS_TENANTS = "across tenants"
 """A lock on the counts that tenants share. It is always taken last."""
+FENCED = "fenced"
+"""No lock at all, for work that begins with an `update`, and so cannot land twice. `Stale` reaches its caller."""
 
 PATIENCE = 15.0
 """Seconds to wait for a lock, before the ledger counts as unavailable."""
@@ -62,9 +64,9 @@ class Session(ABC):
     def write_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """May be sent later, with the next query or the commit."""
 
-    def update(self, sql: str, parameters: Sequence[Any]) -> bool:
-        """Whether it changed a row."""
-        return bool(self.query(f"{sql} RETURNING 1", parameters))
+    @abstractmethod
+    def update(self, sql: str, parameters: Sequence[Any]) -> None:
+        """If it changes no row, `Stale` is raised: at once, or when it is sent."""
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.write_many(sql, [parameters])

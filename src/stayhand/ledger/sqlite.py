@@ -15,7 +15,7 @@ from typing import Any
 
 import apsw
 
-from stayhand.ledger.session import PATIENCE, Driver, Row, Session, expand
+from stayhand.ledger.session import PATIENCE, Driver, Row, Session, Stale, expand
 from stayhand.model.errors import LedgerUnavailable
 from stayhand.model.instants import system_now
 
@@ -62,8 +62,9 @@ class _Session(Session):
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._cursor.execute(_sql(sql), parameters).fetchall()
 
-    def update(self, sql: str, parameters: Sequence[Any]) -> bool:
-        return self._cursor.execute(_sql(sql), parameters).connection.changes() > 0
+    def update(self, sql: str, parameters: Sequence[Any]) -> None:
+        if not self._cursor.execute(_sql(sql), parameters).connection.changes():
+            raise Stale
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self._cursor.execute(_sql(sql), parameters)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from stayhand.ledger import migrations
 from stayhand.ledger.commits import SharedCommits
-from stayhand.ledger.session import EVERYTHING, Driver, Retry, Session
+from stayhand.ledger.session import EVERYTHING, FENCED, Driver, Retry, Session, Stale
 from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.instants import Clock, to_instant
 
@@ -79,8 +79,9 @@ class Ledger:
             try:
                 with self.driver.writing(lock) as session:
                     return work(session)
-            except Retry:
-                continue
+            except Retry as error:
+                if lock == FENCED and isinstance(error, Stale):
+                    raise
         raise self._unsteady()
 
     def _read(self, work: Callable[[Session], T], snapshot: bool = False) -> T:
