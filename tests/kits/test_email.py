@@ -1,3 +1,4 @@
+import asyncio
 import email
 import email.policy
 import ipaddress
@@ -7,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiosmtpd.controller import Controller
-from aiosmtpd.smtp import AuthResult
+from aiosmtpd.smtp import SMTP, AuthResult
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -21,7 +22,11 @@ SENDER = "Café Support <help@example.com>"
 
 class Mailbox:
     def __init__(self):
-        self.received, self.reply = [], "250 OK"
+        self.received, self.reply, self.delay, self.quits = [], "250 OK", 0, 0
+
+    async def handle_QUIT(self, server, session, envelope):
+        self.quits += 1
+        return "221 Bye"
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody@"):
@@ -31,6 +36,7 @@ class Mailbox:
 
     async def handle_DATA(self, server, session, envelope):
         self.received.append(envelope)
+        await asyncio.sleep(self.delay)
         if self.reply is None:
             server.transport.abort()
         return self.reply or "250 OK"
@@ -99,7 +105,7 @@ def test_it_is_held_then_sent_once_to_exactly_those_in_the_effect(gate, serve, r
     assert message["Message-ID"] == result["message_id"] == f"<{outcome.id}@example.com>"
     assert (message["From"], message["Subject"]) == (SENDER, call[1])
     assert message.get_content().replace("\r\n", "\n") == body
-    assert b"d@example.com" not in envelope.content and envelope.content.isascii()
+    assert b" d@example.com" not in envelope.content and envelope.content.isascii()
 
 
 def test_a_cancelled_message_never_goes_and_many_hidden_recipients_ask(gate, serve, released, maria):
@@ -139,7 +145,7 @@ def test_if_one_recipient_is_refused_nobody_gets_it(gate, serve, released):
     mailbox, server = serve()
     outcome = released(Email(gate, **server).send_email("a@example.com", "s", "b", cc="nobody@example.com"))
     assert outcome.status == "failed" and "nobody@example.com (550 No such user)" in outcome.message
-    assert mailbox.received == []
+    assert (mailbox.received, mailbox.quits) == ([], 1)
 
 
 @pytest.mark.parametrize(("reply", "status"), [("554 Spam", "failed"), ("451 Later", "failed"), (None, "unknown")])
@@ -148,6 +154,38 @@ def test_a_refusal_is_told_from_a_lost_answer(gate, serve, released, reply, stat
     mailbox.reply = reply
     outcome = released(Email(gate, **server).send_email("a@example.com", "s", "b"))
     assert released(outcome).status == status and len(mailbox.received) == 1
+
+
+@pytest.mark.parametrize("invites", [False, True], ids=["before the message", "within it"])
+def test_a_connection_lost_before_the_closing_dot_is_a_clean_failure(gate, serve, released, monkeypatch, invites):
+    async def hang_up(server, argument):
+        if invites:
+            await server.push("354 Go on")
+        server.transport.abort()
+
+    monkeypatch.setattr(SMTP, "smtp_DATA", hang_up)
+    outcome = released(Email(gate, **serve()[1]).send_email("a@example.com", "s", "word " * 2_000_000))
+    assert outcome.status == "failed" and "Nothing was sent" in outcome.message
+
+
+def test_the_answer_to_the_whole_message_is_waited_for_longer(gate, serve, released):
+    mailbox, server = serve()
+    mailbox.delay = 3
+    assert released(Email(gate, **server, timeout=2).send_email("a@example.com", "s", "b")).status == "done"
+
+
+def test_a_long_message_arrives_whole_and_one_too_large_is_not_handed_over(gate, serve, released):
+    mailbox, server = serve(data_size_limit=400_000)
+    send, body = Email(gate, **server).send_email, ".\n" * 40_000 + "é" * 2000 + "\n"
+    assert released(send([], "s", body, bcc="a@example.com")).status == "done"
+    message = email.message_from_bytes(mailbox.received[0].content, policy=email.policy.default)
+    assert (message["To"], message.get_content().replace("\r\n", "\n")) == ("undisclosed-recipients:;", body)
+    assert "or the size: 552" in released(send("a@example.com", "s", body * 4)).message
+
+
+def test_a_password_that_smtplib_cannot_send_is_refused_at_once(gate):
+    with pytest.raises(BadInput, match="must be ASCII"):
+        Email(gate, sender=SENDER, host="localhost", username="me", password="pässword")
 
 
 @pytest.mark.parametrize("security", ["starttls", "tls"])

@@ -329,6 +329,7 @@ def test_a_holds_mail_stays_text_and_has_its_cancel_link(mailbox, make_gate, sum
     gate.work()
     (mail,) = mailbox.received
     assert mail.to == ["ops@example.com"] and "Bcc" not in mail.message
+    assert mail.message["Auto-Submitted"] == "auto-generated"
     assert mail.message["Subject"].startswith("On hold: ") and mail.message["Subject"].isprintable()
     assert mail.message.get_content_type() == "text/plain" and "\u202e" not in mail.text
     assert mail.text.split()[-4:] == ["To", "cancel", "it:", f"{PUBLIC_URL}/actions/{held.id}"]

@@ -43,6 +43,7 @@ class Email:
             security=security,
             ssl_context=ssl_context,
             timeout=timeout,
+            last_timeout=10 * timeout,  # by default the ten minutes that RFC 5321 asks for
         )
         self.security = server.security
 
@@ -53,28 +54,33 @@ class Email:
             action = current()
             message_id = server.message_id(action.key)
             action.note(request_id=message_id)  # what to look for in the server's log if the outcome is unknown
-            named = {"to": _addresses("to", to), "cc": _addresses("cc", cc)}
-            server.send(action.key, _envelope(to, cc, bcc), subject, body, **named)
+            named = _named(to=to, cc=cc, bcc=bcc)
+            shown = {field.title(): ", ".join(found) for field, found in named.items() if field != "bcc"}
+            headers = {"To": "undisclosed-recipients:;", **shown, "Subject": subject}
+            server.send(action.key, _envelope(named), headers, body)
             return {"message_id": message_id}
 
         self.send_email = register(gate, "final", name, send_email, preview=self._preview, hold=hold)
 
     def _preview(self, to: Addresses, subject: str, body: str, cc: Addresses = None, bcc: Addresses = None) -> Effect:
         check_header("subject", subject)
-        if not (recipients := _envelope(to, cc, bcc)):
+        if not (named := _named(to=to, cc=cc, bcc=bcc)):
             raise BadInput("it has no recipient")
-        named = {"to": _addresses("to", to), "cc": _addresses("cc", cc), "bcc": _addresses("bcc", bcc)}
         return Effect(
             summary=f'Email "{shorten(subject, 200)}"',
-            recipients=recipients,
+            recipients=_envelope(named),
             links=hosts([subject, body]),
-            details={"from": self._server.sender.addr_spec} | {field: found for field, found in named.items() if found},
+            details={"from": self._server.sender.addr_spec} | named,
         )
 
 
-def _envelope(to: Addresses, cc: Addresses, bcc: Addresses) -> list[str]:
+def _named(**fields: Addresses) -> dict[str, list[str]]:
+    return {field: found for field, given in fields.items() if (found := _addresses(field, given))}
+
+
+def _envelope(named: dict[str, list[str]]) -> list[str]:
     """Through `Effect`, so that the envelope drops just the duplicates that the effect does."""
-    return list(Effect(recipients=[*_addresses("to", to), *_addresses("cc", cc), *_addresses("bcc", bcc)]).recipients)
+    return list(Effect(recipients=[address for found in named.values() for address in found]).recipients)
 
 
 def _addresses(field: str, given: Addresses) -> list[str]:

@@ -1,18 +1,20 @@
 """Sending one plain-text message by SMTP. `NotDone` means that it surely went to nobody."""
 
 import smtplib
+import socket
 import ssl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from email import errors, policy
 from email.message import EmailMessage
 from email.utils import formatdate
 
 from stayhand.model.addresses import SMTP_PORTS, Security, one_address, smtp_security
-from stayhand.model.errors import NotDone
-from stayhand.model.text import shorten
+from stayhand.model.errors import BadInput, NotDone
+from stayhand.model.text import listed, shorten
 
 _SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")
+_BLOCK = 64 * 1024
 
 
 class Refused(NotDone):
@@ -22,7 +24,10 @@ class Refused(NotDone):
 
 
 class MailServer:
-    """Off loopback, the connection is encrypted and the server's certificate verified."""
+    """Off loopback, the connection is encrypted and the server's certificate verified.
+
+    `last_timeout` is for the answer to the whole message, which a server may give only once it has delivered it.
+    """
 
     def __init__(
         self,
@@ -34,53 +39,44 @@ class MailServer:
         password: str | None,
         security: Security | None,
         timeout: float,
+        last_timeout: float,
         ssl_context: ssl.SSLContext | None = None,
     ) -> None:
         self.security = smtp_security(host, port, security, username is not None, password is not None)
         self.sender, self._host, self._port = one_address("sender", sender), host, port or SMTP_PORTS[self.security]
         self._login = (username, password or "") if username is not None else None
-        self._ssl_context, self._timeout = ssl_context, timeout
+        if not "".join(self._login or ()).isascii():  # smtplib would fail on it, and quote a part of it
+            raise BadInput("the mail server's username and password must be ASCII")
+        self._ssl_context, self._timeout, self._last_timeout = ssl_context, timeout, last_timeout
 
     def message_id(self, key: str) -> str:
         return f"<{key}@{self.sender.domain}>"
 
-    def send(
-        self, key: str, recipients: list[str], subject: str, body: str, *, to: Sequence[str], cc: Sequence[str] = ()
-    ) -> None:
-        """`recipients` get it. `to` and `cc` are only what its headers say."""
+    def send(self, key: str, recipients: list[str], headers: Mapping[str, str], body: str) -> None:
+        """`recipients` get it, whatever its `To` and `Cc` say."""
         with _nothing_sent():
-            message = self._compose(self.message_id(key), to, cc, subject, body)
-        self._deliver(message, recipients)
+            message, server = self._compose(key, headers, body), self._connect()
+        with closing(server):
+            try:
+                with _nothing_sent():
+                    self._greet(server)
+                    _address(server, self.sender.addr_spec, recipients, len(message))
+                    _transfer(server, message)
+                _commit(server, self._last_timeout)
+            except Refused:
+                _quit(server)
+                raise
+            _quit(server)
 
-    def _compose(self, message_id: str, to: Sequence[str], cc: Sequence[str], subject: str, body: str) -> bytes:
+    def _compose(self, key: str, headers: Mapping[str, str], body: str) -> bytes:
         message = EmailMessage(_SEVEN_BIT)
         message["From"] = self.sender
-        message["To"] = ", ".join(to) or "undisclosed-recipients:;"
-        if cc:
-            message["Cc"] = ", ".join(cc)
-        message["Subject"] = subject
+        for name, value in headers.items():
+            message[name] = value
         message["Date"] = formatdate(usegmt=True)
-        message["Message-ID"] = message_id
+        message["Message-ID"] = self.message_id(key)
         message.set_content(body, cte="quoted-printable")
         return message.as_bytes()
-
-    def _deliver(self, message: bytes, recipients: list[str]) -> None:
-        with _nothing_sent():
-            server = self._connect()
-        with closing(server):
-            with _nothing_sent():
-                self._address(server, recipients)
-            # From here, a lost connection leaves it unknown whether the server took the message.
-            try:
-                code, reply = server.data(message)
-            except smtplib.SMTPDataError as error:  # it refused before any of the message was sent
-                raise Refused(f"the mail server refused the message: {_said(*error.args)}", error.smtp_code) from error
-            if 400 <= code < 600:
-                raise Refused(f"the mail server refused the message: {_said(code, reply)}", code)
-            if code != 250:
-                raise smtplib.SMTPResponseException(code, reply)
-            with suppress(OSError):
-                server.quit()
 
     def _connect(self) -> smtplib.SMTP:
         where = (self._host, self._port, self.sender.domain)
@@ -88,23 +84,56 @@ class MailServer:
             return smtplib.SMTP_SSL(*where, timeout=self._timeout, context=self._verifying())
         return smtplib.SMTP(*where, timeout=self._timeout)
 
-    def _address(self, server: smtplib.SMTP, recipients: list[str]) -> None:
+    def _greet(self, server: smtplib.SMTP) -> None:
         if self.security == "starttls":
             server.starttls(context=self._verifying())
         server.ehlo_or_helo_if_needed()
         if self._login:
             server.login(*self._login)
-        code, reply = server.mail(self.sender.addr_spec)
-        if code != 250:
-            raise Refused(f"the mail server refused the sender: {_said(code, reply)}", code)
-        replies = {recipient: server.rcpt(recipient) for recipient in recipients}
-        # All or none, so that `done` is true of every recipient and a second try reaches nobody twice.
-        if refused := [f"{who} ({_said(*reply)})" for who, reply in replies.items() if reply[0] not in (250, 251)]:
-            worst = max(code for code, _ in replies.values())
-            raise Refused(f"it was sent to nobody, because the mail server refused {', '.join(refused)}", worst)
 
     def _verifying(self) -> ssl.SSLContext:
         return self._ssl_context or ssl.create_default_context()  # smtplib's own default verifies nothing
+
+
+def _address(server: smtplib.SMTP, sender: str, recipients: list[str], size: int) -> None:
+    # Told the size, a server refuses a message that is too large now, and need not hang up in the middle of it.
+    code, reply = server.mail(sender, [f"SIZE={size}"] if server.has_extn("size") else [])
+    if code != 250:
+        raise Refused(f"the mail server refused the sender or the size: {_said(code, reply)}", code)
+    replies = {recipient: server.rcpt(recipient) for recipient in recipients}
+    # All or none, so that `done` is true of every recipient and a second try reaches nobody twice.
+    if refused := [f"{who} ({_said(*reply)})" for who, reply in replies.items() if reply[0] not in (250, 251)]:
+        worst = max(code for code, _ in replies.values())
+        raise Refused(f"it was sent to nobody, because the mail server refused {listed(refused, 20)}", worst)
+
+
+def _transfer(server: smtplib.SMTP, message: bytes) -> None:
+    """All but the closing dot, without which a server delivers nothing. `SMTP.data` hides how far it got."""
+    code, reply = server.docmd("DATA")
+    if code != 354:
+        raise Refused(f"the mail server refused the message: {_said(code, reply)}", code)
+    stuffed = message.replace(b"\n.", b"\n..")
+    for start in range(0, len(stuffed), _BLOCK):  # the timeout is for the whole of one `send`
+        server.send(stuffed[start : start + _BLOCK])
+
+
+def _commit(server: smtplib.SMTP, timeout: float) -> None:
+    """Only here does a lost connection leave it unknown whether the server took the message."""
+    assert server.sock is not None
+    usual = server.sock.gettimeout()
+    server.sock.settimeout(timeout)
+    server.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or the dot waits for an acknowledgement
+    code, reply = server.docmd(".")
+    server.sock.settimeout(usual)
+    if 400 <= code < 600:
+        raise Refused(f"the mail server refused the message: {_said(code, reply)}", code)
+    if not 200 <= code < 300:
+        raise smtplib.SMTPResponseException(code, reply)
+
+
+def _quit(server: smtplib.SMTP) -> None:
+    with suppress(OSError):
+        server.quit()
 
 
 @contextmanager
