@@ -1,5 +1,7 @@
 """Tools that Claude runs itself."""
 
+from dataclasses import replace
+
 import pytest
 
 from stayhand.adapters import claude_agent
@@ -53,3 +55,18 @@ def test_a_hook_that_raises_blocks_the_tool(lenient, monkeypatch):
     host = ClaudeAgent(lenient, BASH)
     host.start()
     assert "c1" in host.heard and lenient.effects == []
+
+
+def test_giving_a_structured_answer_needs_no_approval(shop):
+    host = ClaudeAgent(shop, [[("StructuredOutput", {"total": 1}, "c1")]])
+    schema = {"type": "object", "properties": {"total": {"type": "integer"}}}
+    host.options = replace(host.options, output_format={"type": "json_schema", "schema": schema})
+    assert host.start() is None
+    assert shop.maria.actions() == []
+
+
+def test_a_served_tool_whose_name_claude_would_change_is_still_known(shop):
+    look = shop.gate.tool("read", name="orders.look")(lambda: "paid")
+    host = ClaudeAgent(shop, [[("orders_look", {}, "c1")]], tools=[look])
+    host.start()
+    assert host.heard["c1"].startswith("paid")

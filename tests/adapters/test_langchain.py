@@ -1,16 +1,19 @@
+import asyncio
 import json
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.tools import BaseTool, ToolRuntime, tool
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.language_models import FakeMessagesListChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage, message_chunk_to_message
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 from stayhand.adapters.langchain import GateMiddleware, wake
-from tests.adapters.hosts.langchain import LangChain
+from tests.adapters.hosts.langchain import LangChain, Scripted
 from tests.adapters.shop import Shop, happened, wipe
 
 THREAD = {"configurable": {"thread_id": "ticket-1"}}
@@ -95,3 +98,39 @@ def test_a_worker_that_never_runs_the_agent_carries_out_an_undeclared_tool(shop)
         GateMiddleware(worker, tools=[tool(wipe)])
         worker.work()
     assert shop.effects == ["wipe a False"]
+
+
+class Replaying(FakeMessagesListChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+@pytest.mark.parametrize("said", [{"finish_reason": "length"}, {"stop_reason": "max_tokens"}, {"status": "incomplete"}])
+def test_a_streamed_call_that_was_cut_off_is_not_made(shop, said):
+    call = {"name": "refund", "args": '{"order": "o1", "amount": 1', "id": "c1", "index": 0}
+    message = message_chunk_to_message(AIMessageChunk("", tool_call_chunks=[call], response_metadata=said))
+    assert message.tool_calls[0]["args"] == {"order": "o1", "amount": 1}  # LangChain has closed it
+    model = Replaying(responses=[message, AIMessage("Done")])
+    agent = create_agent(model, shop.tools, middleware=[GateMiddleware(shop.gate)])
+    answer = agent.invoke({"messages": ["Go"]})["messages"][2]
+    assert (answer.status, shop.effects) == ("error", []) and "cut off" in answer.text
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize(("kind", "tries"), [("final", 1), ("read", 3)])
+def test_retry_middleware_inside_the_gate_repeats_only_a_read(tmp_path, kind, tries, mode):
+    class TimesOut(Wipe):
+        def _run(self, disk: str):
+            raise TimeoutError(wipe(disk))
+
+    shop = Shop(tmp_path, {"tools": {"wipe": {"kind": kind, "route": "run"}}})
+    model = Scripted(script=[[("wipe", {"disk": "a"}, "c1")]], heard={})
+    agent = create_agent(
+        model, [TimesOut()], middleware=[GateMiddleware(shop.gate), ToolRetryMiddleware(initial_delay=0)]
+    )
+    with shop.gate:
+        result = (
+            agent.invoke({"messages": ["Go"]}) if mode == "sync" else asyncio.run(agent.ainvoke({"messages": ["Go"]}))
+        )
+    assert len(shop.effects) == tries
+    assert ('"status":"unknown"' if kind == "final" else "TimeoutError") in result["messages"][2].text

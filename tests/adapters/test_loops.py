@@ -53,3 +53,28 @@ def test_a_call_made_by_a_tool_does_not_take_its_callers_id(shop):
 def test_a_misspelt_way_to_wait_is_an_error(shop):
     with pytest.raises(BadInput, match='"return" or "pause"'):
         OpenAIChatTools(shop.gate, wait="interrupt")
+
+
+REFUND = {"type": "tool_use", "id": "c1", "name": "refund", "input": {"order": "o1", "amount": 1}}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": [REFUND], "stop_reason": "max_tokens"},
+        {"content": [REFUND], "stop_reason": "refusal"},
+        {"content": [REFUND, {"type": "fallback"}], "stop_reason": "end_turn"},
+    ],
+)
+def test_a_call_that_may_have_been_cut_off_is_not_made(shop, message):
+    tools = AnthropicTools(shop.gate)
+    [result] = tools.dispatch(message)[0]["content"]
+    assert result["is_error"] and "cut off" in result["content"] and shop.effects == []
+    tools.dispatch({"content": [REFUND], "stop_reason": "tool_use"})
+    assert shop.effects == ["refund o1 1"]
+
+
+def test_a_name_that_providers_refuse_is_offered_in_a_form_they_take(shop):
+    tools = OpenAIChatTools(shop.gate, [shop.gate.tool("final", name="orders.close")(lambda: None)])
+    assert [each["function"]["name"] for each in tools.definitions] == ["orders_close"]
+    assert shop.gate.outcome(answer(tools, "orders_close", "{}")["id"]).tool == "orders.close"

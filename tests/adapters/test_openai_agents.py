@@ -13,8 +13,9 @@ from agents import (
     tool_input_guardrail,
 )
 from agents.mcp import MCPServerStdio
+from pydantic import BaseModel
 
-from stayhand import BadInput
+from stayhand import BadInput, Effect
 from stayhand.adapters.openai_agents import guard
 from tests.adapters.hosts.openai_agents import OpenAIAgents, scripted
 from tests.adapters.shop import tag, wipe
@@ -57,6 +58,7 @@ def test_waking_does_not_answer_a_tools_own_question(shop):
 SERVER = """
 import pathlib, sys
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 
 server = MCPServer("disks")
 
@@ -66,15 +68,34 @@ def wipe(disk: str) -> str:
         print("wipe", disk, file=effects)
     return "wiped"
 
+@server.tool()
+def tag(order: str) -> str:
+    raise ToolError("the line went dead")
+
 server.run()
 """
 
 
+def disks(shop, **options):
+    command = {"command": sys.executable, "args": ["-c", SERVER, str(shop.folder / "effects")]}
+    return MCPServerStdio(command, client_session_timeout_seconds=60, **options)
+
+
+def run_on(server, shop, script):
+    async def go():
+        async with server:
+            await Runner.run(guard(Agent("desk", model=scripted(script, heard), mcp_servers=[server]), shop.gate), "Go")
+
+    heard = {}
+    asyncio.run(go())
+    return heard
+
+
 def test_an_mcp_servers_tools_are_guarded(shop):
-    heard, command = {}, {"command": sys.executable, "args": ["-c", SERVER, str(shop.folder / "effects")]}
+    heard = {}
 
     async def go():
-        async with MCPServerStdio(command, client_session_timeout_seconds=60) as server:
+        async with disks(shop) as server:
             agent = guard(Agent("desk", model=scripted(WIPE, heard), mcp_servers=[server]), shop.gate)
             await Runner.run(agent, "Go")
             assert shop.effects == []
@@ -83,3 +104,43 @@ def test_an_mcp_servers_tools_are_guarded(shop):
 
     asyncio.run(go())
     assert ([card.status for card in shop.maria.actions()], shop.effects) == (["done"], ["wipe a"])
+
+
+def test_an_mcp_servers_error_is_not_recorded_as_done(shop):
+    extracted = []
+    server = disks(shop, custom_data_extractor=lambda answer: extracted.append(answer.tool_name))
+    told = json.loads(run_on(server, shop, [[("tag", {"order": "o1"}, "c1")]])["c1"])
+    assert (told["status"], extracted) == ("unknown", ["tag"])
+
+
+def test_an_mcp_server_that_retries_writes_is_refused(shop):
+    with pytest.raises(BadInput, match="could happen twice"):
+        run_on(disks(shop, max_retry_attempts=2), shop, WIPE)
+
+
+def test_an_outcome_need_not_fit_a_tools_output_schema(shop):
+    class Receipt(BaseModel):
+        number: int
+
+    @shop.gate.tool("read", preview=lambda order: Effect(tenant="other" if order == "theirs" else None))
+    def receipt(order: str) -> Receipt:
+        return Receipt(number=7)
+
+    def tag(order: str) -> Receipt:
+        return Receipt(number=8)
+
+    calls = [
+        ("receipt", {"order": "o1"}, "read"),
+        ("receipt", {"order": "theirs"}, "blocked"),
+        ("tag", {"order": "o1"}, "write"),
+    ]
+    host = OpenAIAgents(shop, [calls], tools=[function_tool(each, output_type=Receipt) for each in (receipt, tag)])
+    assert host.start() is None
+    assert (host.told("read"), host.told("blocked")["code"]) == ({"number": 7}, "out_of_scope")
+    assert (host.told("write")["status"], host.told("write")["result"]) == ("done", {"number": 8})
+
+
+def test_waking_lets_unreadable_arguments_go_on_to_be_refused(shop):
+    host = OpenAIAgents(shop, [[("refund", '{"order": "o1", "amount": 1', "c1")]], wait="pause")
+    assert host.resume(host.start()) is None
+    assert "c1" in host.heard and shop.effects == []

@@ -42,6 +42,10 @@ def is_guarded(function: object) -> bool:
     return tool_behind(function) is not None or getattr(function, "__module__", None) == agent_tools.__name__
 
 
+def is_write(tool: Tool | None) -> bool:
+    return tool is not None and not tool.returns_value
+
+
 def was_adopted(guarded: Hook) -> bool:
     return hasattr(guarded, _ORIGIN)
 

@@ -1,6 +1,7 @@
 """What every adapter shares: one call through the gate, and the decisions that come back by a framework's resume."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,12 @@ Wait = Literal["return", "pause"]
 PAUSING = ASKING | {"held", "ready"}
 """The statuses that the agent can only wait out. A preview or a plan's step needs it to go on."""
 
+CUT_SHORT = frozenset(
+    {"length", "content_filter", "incomplete"}  # OpenAI
+    | {"max_tokens", "model_context_window_exceeded", "refusal", "server_timeout"}  # Anthropic
+)
+"""What providers say of a message that ended before the model had finished it."""
+
 _RUNNING_PATIENCE = 30.0
 _RUN_DEPTH = 1000
 _log = logging.getLogger("stayhand")
@@ -36,6 +43,7 @@ class Reply:
     text: str | None = None  # what the model is told instead of `value`
     pauses: bool = False
     resumed: bool = False  # this very call was made before
+    turned_away: bool = False  # before it reached the gate
 
     @property
     def for_model(self) -> Any:
@@ -43,13 +51,28 @@ class Reply:
 
     @property
     def is_error(self) -> bool:
-        return self.outcome is not None and self.outcome.status in ("refused", "failed", "rejected", "unknown")
+        if self.outcome is None:
+            return self.turned_away
+        return self.outcome.status in ("refused", "failed", "rejected", "unknown")
 
     @property
     def pause(self) -> dict[str, Any]:
         """What the application is shown while the agent is paused."""
         assert self.outcome is not None
         return {"stayhand": self.outcome.id, "tool": self.outcome.tool, "outcome": self.outcome.to_dict()}
+
+
+def no_such_tool(name: str) -> Reply:
+    return _turned_away(f"There is no tool named {name:.100}.")
+
+
+def cut_off() -> Reply:
+    """An SDK closes the JSON of a streamed call that was cut short, so `"amount": 1` may be the start of 1000."""
+    return _turned_away("Your message was cut off, so this call may be incomplete, and was not made. Make it again.")
+
+
+def _turned_away(why: str) -> Reply:
+    return Reply(None, text=json.dumps({"status": "refused", "message": why}), turned_away=True)
 
 
 class Bridge:

@@ -23,6 +23,7 @@ from stayhand.model.values import encode_sorted
 SERVER = "stayhand"
 _PREFIX = f"mcp__{SERVER}__"
 _HOOK_SECONDS = 600
+_PLUMBING = ("StructuredOutput", "ToolSearch")  # how Claude gives its answer, and loads the other tools' schemas
 
 
 def guard(
@@ -72,6 +73,8 @@ class _Session:
 
     async def before(self, event: Any, call_id: str | None, context: object) -> Any:
         name, arguments, call_id = event["tool_name"], event["tool_input"], str(event["tool_use_id"])
+        if name in _PLUMBING:
+            return {}
         function = self.functions.get(name.removeprefix(_PREFIX)) if name.startswith(_PREFIX) else None
         can_pause = "agent_id" not in event  # a sub-agent cannot be resumed
         if function is None:

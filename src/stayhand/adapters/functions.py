@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
@@ -19,9 +19,10 @@ from stayhand.model.values import encode, pack_result, shown
 
 class Function:
     def __init__(self, bridge: Bridge, function: Hook, live: Mapping[str, Any]) -> None:
-        self.name, self.description = function.__name__, inspect.getdoc(function) or ""
+        self.name = re.sub(r"[^A-Za-z0-9_-]", "_", function.__name__)  # all that the providers allow
+        self.description = inspect.getdoc(function) or ""
         self._bridge, self._parameters = bridge, Parameters(function, ())
-        self._tool, self._function = adopt(bridge.gate, self.name, function)
+        self._tool, self._function = adopt(bridge.gate, function.__name__, function)
         self._hidden = {*live, *(self._tool.parameters.live if self._tool else ())}
         self._live = {name: value for name, value in live.items() if name in self._parameters.names}
 
@@ -72,7 +73,3 @@ def offered(bridge: Bridge, tools: Iterable[Hook] | None, live: Mapping[str, Any
 def as_text(reply: Reply) -> str:
     told = reply.for_model
     return told if isinstance(told, str) else encode(shown(pack_result(told, ()))).decode()
-
-
-def no_such_tool(name: str) -> Reply:
-    return Reply(None, text=json.dumps({"status": "refused", "message": f"There is no tool named {name:.100}."}))

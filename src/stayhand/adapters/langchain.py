@@ -1,6 +1,7 @@
 """LangChain and LangGraph: `create_agent(..., middleware=[GateMiddleware(gate)])`."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,18 +9,20 @@ try:
     from langchain.agents.middleware import AgentMiddleware
 except ModuleNotFoundError:
     raise ImportError("the LangChain adapter needs an extra: install stayhand[langchain]") from None
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Interrupt, interrupt
 from pydantic import BaseModel, ValidationError
 
-from stayhand.adapters.adopting import ToolReportedError, adopt, adopt_handled, is_guarded, with_handler
-from stayhand.adapters.bridge import Bridge, Reply, Wait
+from stayhand.adapters.adopting import ToolReportedError, adopt, adopt_handled, is_guarded, is_write, with_handler
+from stayhand.adapters.bridge import CUT_SHORT, Bridge, Reply, Wait, cut_off, no_such_tool
 from stayhand.gate import tool as gated
 from stayhand.gate.gate import Gate
 
 Result = ToolMessage | Command[Any]
+
+_STOP_REASONS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")  # each provider has its own
 
 
 class GateMiddleware(AgentMiddleware[Any, Any]):
@@ -35,13 +38,13 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
                 adopt(gate, tool.__name__, tool)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        if request.tool is None:
-            return _error(request, f"There is no tool named {request.tool_call['name']}.")
+        if request.tool is None or _was_cut_off(request):
+            return _result(request, cut_off() if request.tool else no_such_tool(request.tool_call["name"]))
         (tool, swapped), results = self._adopt(request.tool), []
 
         def handle(arguments: dict[str, Any]) -> Any:
-            results.append(handler(_with_arguments(request, arguments)))
-            return _content(results[-1])
+            results.append(handler(_one_try(request, tool, arguments)))
+            return _content(results[-1], tool)
 
         def run() -> Any:
             if swapped:
@@ -59,13 +62,13 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        if request.tool is None:
-            return _error(request, f"There is no tool named {request.tool_call['name']}.")
+        if request.tool is None or _was_cut_off(request):
+            return _result(request, cut_off() if request.tool else no_such_tool(request.tool_call["name"]))
         (tool, swapped), results = self._adopt(request.tool), []
 
         async def handle(arguments: dict[str, Any]) -> Any:
-            results.append(await handler(_with_arguments(request, arguments)))
-            return _content(results[-1])
+            results.append(await handler(_one_try(request, tool, arguments)))
+            return _content(results[-1], tool)
 
         async def run() -> Any:
             if swapped:
@@ -117,14 +120,38 @@ def _arguments(request: ToolCallRequest) -> dict[str, Any] | ToolMessage:
     return given | {name: value for name, value in read if type(value) in (bool, int, float, str)}
 
 
-def _with_arguments(request: ToolCallRequest, arguments: dict[str, Any]) -> ToolCallRequest:
-    return request.override(tool_call={**request.tool_call, "args": arguments})
+def _was_cut_off(request: ToolCallRequest) -> bool:
+    state = request.state
+    messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
+    for message in reversed(messages) if isinstance(messages, list) else ():
+        if isinstance(message, AIMessage):
+            said = message.response_metadata
+            return any(str(said.get(key)).lower() in CUT_SHORT for key in _STOP_REASONS)
+    return False
 
 
-def _content(result: Result) -> Any:
+def _one_try(request: ToolCallRequest, tool: gated.Tool | None, arguments: dict[str, Any]) -> ToolCallRequest:
+    """Middleware listed after the gate runs inside its attempt, where a retry would repeat a write unseen."""
+    request, tries = request.override(tool_call={**request.tool_call, "args": arguments}), itertools.count()
+    if request.tool is None or not is_write(tool):
+        return request
+
+    def once(invoke: gated.Hook) -> gated.Hook:
+        def first_only(*args: Any, **kwargs: Any) -> Any:
+            if next(tries):
+                raise ToolReportedError("the first try raised an error, and another could repeat its effect")
+            return invoke(*args, **kwargs)
+
+        return first_only
+
+    own = request.tool
+    return request.override(tool=own.model_copy(update={"invoke": once(own.invoke), "ainvoke": once(own.ainvoke)}))
+
+
+def _content(result: Result, tool: gated.Tool | None) -> Any:
     if not isinstance(result, ToolMessage):
         return None
-    if result.status == "error":  # LangChain caught the exception, so the gate has not seen it
+    if result.status == "error" and is_write(tool):  # LangChain caught the exception, so the gate has not seen it
         raise ToolReportedError(result.text)
     return result.content
 

@@ -3,10 +3,11 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from stayhand.adapters.bridge import Bridge, Reply, Wait
-from stayhand.adapters.functions import Function, as_text, no_such_tool, offered
+from stayhand.adapters.bridge import CUT_SHORT, Bridge, Reply, Wait, cut_off, no_such_tool
+from stayhand.adapters.functions import Function, as_text, offered
 from stayhand.gate.gate import Gate
 from stayhand.gate.tool import Hook
 from stayhand.model.errors import Error
@@ -28,6 +29,7 @@ class _Call(NamedTuple):
     id: str
     name: str
     arguments: object
+    whole: bool = True
 
 
 class _Dispatcher(ABC):
@@ -49,22 +51,26 @@ class _Dispatcher(ABC):
 
     def dispatch(self, message: Any) -> list[Any]:
         """Make the calls in a model's message, in order. Gives what to add to the conversation after it."""
-        calls, functions = self._calls(message), self._functions
-        replies = [
-            functions[name].call(arguments, call_id) if name in functions else no_such_tool(name)
-            for call_id, name, arguments in calls
-        ]
-        return self._answer(calls, replies)
+
+        def make(call: _Call) -> Reply:
+            found = self._find(call)
+            return found if isinstance(found, Reply) else found.call(call.arguments, call.id)
+
+        calls = self._calls(message)
+        return self._answer(calls, [make(call) for call in calls])
 
     async def dispatch_async(self, message: Any) -> list[Any]:
         """Makes the calls together."""
 
         async def make(call: _Call) -> Reply:
-            function = self._functions.get(call.name)
-            return await function.call_async(call.arguments, call.id) if function else no_such_tool(call.name)
+            found = self._find(call)
+            return found if isinstance(found, Reply) else await found.call_async(call.arguments, call.id)
 
         calls = self._calls(message)
         return self._answer(calls, await asyncio.gather(*map(make, calls)))
+
+    def _find(self, call: _Call) -> Function | Reply:
+        return (self._functions.get(call.name) or no_such_tool(call.name)) if call.whole else cut_off()
 
     def _answer(self, calls: list[_Call], replies: list[Reply]) -> list[Any]:
         if waiting := [reply.outcome for reply in replies if reply.pauses and reply.outcome]:
@@ -119,9 +125,15 @@ class AnthropicTools(_Dispatcher):
         return _described(function, "input_schema")
 
     def _calls(self, message: Any) -> list[_Call]:
-        content = _plain(message)["content"]
-        blocks = [] if isinstance(content, str) else map(_plain, content)
-        return [_Call(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
+        message = _plain(message)
+        blocks = [] if isinstance(message["content"], str) else [_plain(block) for block in message["content"]]
+        finished = message.get("stop_reason") not in CUT_SHORT
+        return [
+            # A `fallback` block is where one model broke off and another took over.
+            _Call(block["id"], block["name"], block["input"], finished and after.get("type") != "fallback")
+            for block, after in zip_longest(blocks, blocks[1:], fillvalue=dict[str, Any]())
+            if block["type"] == "tool_use"
+        ]
 
     def _result(self, call_id: str, reply: Reply) -> dict[str, Any]:
         return {"type": "tool_result", "tool_use_id": call_id, "content": as_text(reply), "is_error": reply.is_error}

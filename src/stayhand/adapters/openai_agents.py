@@ -3,27 +3,32 @@
 import asyncio
 import copy
 import json
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 try:
-    from agents import Agent, FunctionTool, Handoff, RunContextWrapper, RunState, Tool, function_tool
+    from agents import Agent, FunctionTool, Handoff, RunContextWrapper, RunState, Tool, ToolApprovalItem, function_tool
 except ModuleNotFoundError:
     raise ImportError("the OpenAI Agents adapter needs an extra: install stayhand[openai-agents]") from None
-from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
+from agents.tool import (
+    _DEFAULT_FAILURE_HANDLED_ATTR,
+    maybe_invoke_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
 from agents.tool_context import ToolContext
 from agents.tool_guardrails import ToolInputGuardrailData
 from agents.util._approvals import evaluate_function_tool_approval
+from openai.types.responses import ResponseFunctionToolCall
 
-from stayhand.adapters.adopting import adopt, adopt_handled, with_handler
+from stayhand.adapters.adopting import adopt, adopt_handled, is_write, with_handler
 from stayhand.adapters.bridge import PAUSING, Bridge, Wait
+from stayhand.adapters.openai_agents_mcp import Invoke, for_writes
 from stayhand.gate.entry import parse_arguments
 from stayhand.gate.gate import Gate
 from stayhand.model.errors import BadInput
 
 A = TypeVar("A", bound=Agent[Any])
 S = TypeVar("S", bound=RunState[Any, Any])
-Invoke = Callable[[ToolContext[Any], str], Awaitable[Any]]
 
 FRAMEWORK = "openai-agents"
 
@@ -43,9 +48,22 @@ def wake(state: S, gate: Gate) -> S:
     latest = {bridge.call_id(action): action for action in bridge.actions() if not action.superseded_by}
     for item in state.get_interruptions():
         action = latest.get(item.call_id)
-        if action and (action.status not in PAUSING or (action.status == "ready" and not action.stalled)):
+        if action is None:
+            if _can_only_be_refused(item):
+                state.approve(item)
+        elif action.status not in PAUSING or (action.status == "ready" and not action.stalled):
             state.approve(item)
     return state
+
+
+def _can_only_be_refused(item: ToolApprovalItem) -> bool:
+    """The SDK pauses a call whose arguments it cannot read, before the gate hears of it."""
+    if not isinstance(item.raw_item, ResponseFunctionToolCall):
+        return False
+    try:
+        return not isinstance(json.loads(item.raw_item.arguments or "{}"), dict)
+    except ValueError:
+        return True
 
 
 class _Guard:
@@ -130,9 +148,13 @@ class _GuardedTool:
             self._invoke = _raising(leading)
         else:
             self._tool, self._invoke = adopt_handled(bridge.gate, original.qualified_name), self._handled
+        writes = is_write(self._tool)
+        self._invoke_original = for_writes(original, _raising(original)) if writes else _raising(original)
         self.name = self._tool.name if self._tool else original.name
         self.for_sdk = copy.copy(original)
         self.for_sdk.on_invoke_tool = self._on_invoke
+        if writes:  # the model gets an outcome, which the tool's own schema does not describe
+            self.for_sdk.output_json_schema = self.for_sdk._output_type_adapter = None
         if bridge.pausing or callable(original.needs_approval):
             self.for_sdk.needs_approval = self._needs_approval
 
@@ -150,6 +172,8 @@ class _GuardedTool:
             if told is None:
                 raise
             return told
+        if reply.text is not None and self.for_sdk.output_json_schema:
+            setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)  # or a blocked read fails the schema, and the run
         return reply.for_model
 
     async def _needs_approval(self, run: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
@@ -177,7 +201,7 @@ class _GuardedTool:
         return True
 
     async def _handled(self, context: ToolContext[Any], text: str) -> Any:
-        gate, name, invoke = self._bridge.gate, self._original.qualified_name, _raising(self._original)
+        gate, name, invoke = self._bridge.gate, self._original.qualified_name, self._invoke_original
         try:
             arguments = with_handler(parse_arguments(text or "{}"), lambda given: invoke(context, json.dumps(given)))
         except BadInput:

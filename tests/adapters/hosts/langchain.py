@@ -17,7 +17,10 @@ from tests.adapters.hosts.base import Host, next_turn
 class Scripted(BaseChatModel):
     script: Any
     heard: Any
-    _llm_type = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **options):
         return self
