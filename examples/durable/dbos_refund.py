@@ -7,8 +7,11 @@ from payments import STILL_OPEN, gate
 
 from stayhand import Outcome
 
+# By default a step is given up after three seconds of errors. The workflow would fail, and its action go on without it.
+PATIENT = {"retries_allowed": True, "max_attempts": 3000, "max_interval_seconds": 30}
 
-@DBOS.step(retries_allowed=True)
+
+@DBOS.step(**PATIENT)
 def refund_step(order_id: str, pounds: int) -> dict:
     # Both ids are the same in a retry and after a recovery, so the gate answers with the first attempt's outcome.
     with gate.run(id=DBOS.workflow_id):
@@ -18,7 +21,7 @@ def refund_step(order_id: str, pounds: int) -> dict:
     return outcome.to_dict()
 
 
-@DBOS.step(retries_allowed=True)
+@DBOS.step(**PATIENT)
 def outcome_step(action_id: str) -> dict:
     outcome = gate.outcome(action_id)
     while outcome.superseded_by:  # it was edited, or its record changed

@@ -28,6 +28,17 @@ def arrange_death(moment):
         payments.gate.call_async = call_async_and_die
 
 
+def arrange_outage():
+    call, failures = payments.gate.call, [ConnectionError("the ledger is down")] * 3
+
+    def call_once_it_is_back(*arguments, **options):
+        if failures:
+            raise failures.pop()
+        return call(*arguments, **options)
+
+    payments.gate.call = call_once_it_is_back
+
+
 def pay_bare(order_id, pounds):
     payments.pay(order_id, pounds, "unguarded")
     return {"status": "done"}
@@ -57,5 +68,5 @@ def run_temporal(guarded, arguments):
 
 if __name__ == "__main__":
     engine, guard, moment, *arguments = sys.argv[1:]
-    arrange_death(moment)
+    arrange_outage() if moment == "outage" else arrange_death(moment)
     {"dbos": run_dbos, "temporal": run_temporal}[engine](guard == "guarded", arguments)

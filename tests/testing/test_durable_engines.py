@@ -115,6 +115,11 @@ def test_the_workflow_waits_for_one_approval_across_a_kill(recipe, operator):
     assert len(operator.actions()) == 1
 
 
+@pytest.mark.parametrize("recipe", ["dbos"], indirect=True)
+def test_a_step_outlasts_more_errors_than_dbos_allows_by_default(recipe):
+    assert (answer(recipe.start(dies_when="outage")), len(recipe.payments())) == ("done", 1)
+
+
 def test_a_rejection_ends_the_wait(recipe, operator):
     waiting = recipe.start(400)
     (card,) = until(lambda: operator.actions(status="awaiting_approval"))
