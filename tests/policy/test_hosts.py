@@ -36,3 +36,8 @@ def test_links_as_people_write_them(text, expected):
 def test_a_link_is_found_after_a_huge_text(unit, mebibytes):
     """In quadratic time, any of these would outlast the suite's timeout."""
     assert "example.org" in hosts(unit * (mebibytes * 2**20 // len(unit.encode())) + " example.org")
+
+
+def test_links_are_found_wherever_they_stand_in_prose():
+    text = "a.com starts it. Then: http:intranet/x,\n(b.org)\tc.net and/or //wiki end. www.d.io"
+    assert set(hosts(text)) == {"a.com", "intranet", "b.org", "c.net", "wiki", "www.d.io"}

@@ -42,19 +42,21 @@ class Replayer:
     """Replays runs under one policy. Each starts from an empty ledger, so none bears on another."""
 
     def __init__(self, policy: Policy, assume: Assumption = "labels") -> None:
-        self._policy, self._assume = policy, assume
+        self._assume = assume
         self._now = datetime.now(UTC)
         self._fails = False
-        self._reviewers = passing_reviewers(policy)
+        self._gate = SimulatedGate(
+            "replay", policy=policy, clock=lambda: self._now, reviewers=passing_reviewers(policy)
+        )
         self._facts: tuple[Mapping[str, Any], PackedFacts] = ({}, PackedFacts({}))  # a file's runs all share theirs
 
     def replay(self, run: RecordedRun, facts: Mapping[str, Any]) -> list[Replayed]:
         """One decision for each of the run's calls."""
         if facts is not self._facts[0]:
             self._facts = (facts, PackedFacts(facts))
-        gate = SimulatedGate("replay", policy=self._policy, clock=lambda: self._now, reviewers=self._reviewers)
-        decided: dict[str, Replayed] = {}
-        with gate, gate.run(id=str(run.run), account=run.account, request=run.request, facts=self._facts[1]):
+        gate, decided = self._gate, dict[str, Replayed]()
+        gate.start_afresh()
+        with gate.run(id=str(run.run), account=run.account, request=run.request, facts=self._facts[1]):
             return [self._replay_call(gate, call, decided) for call in run.calls]
 
     def _replay_call(self, gate: SimulatedGate, call: RecordedCall, decided: dict[str, Replayed]) -> Replayed:

@@ -51,9 +51,8 @@ class Core:
         self.vault = Vault(settings.secret_key.get_secret_value() if settings and settings.secret_key else None)
         self.reviewers, self.ask_terminal = dict(reviewers), ask_terminal
         self.start: Callable[[], None]  # set by the gate; called before each use
-        self._owners: dict[str, tuple[str, str | None]] = {}
         self.now: Callable[[], int] = ledger.clock or system_now
-        self.watch = Watch(ledger, for_caller=True)
+        self.watch = Watch(ledger, tell_later=lambda write: self.keeper.defer(write))
         self.tools: dict[str, Tool] = {}
         self.settled_callbacks: list[Callable[..., Any]] = []
         self.opened_a_run = False
@@ -68,6 +67,7 @@ class Core:
     def become_new_process(self) -> None:
         """At the start, and in a forked child: what the parent has in hand stays the parent's."""
         self.holder = holders.new_holder()
+        self._owners: dict[str, tuple[str, str | None]] = {}
         self.parked: dict[str, dict[str, Any]] = {}  # this process's open actions, and their live objects
         self.driving: set[str] = set()  # what a caller is carrying out itself, so the worker need not
         self.announcing: set[int] = set()  # outbox messages whose callbacks are running

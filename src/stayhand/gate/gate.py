@@ -23,7 +23,8 @@ from stayhand.gate.runs import IMPLICIT, Frame, describe_run, frame_for
 from stayhand.gate.signatures import GuardsRead, GuardsWrite
 from stayhand.gate.tool import Declaration, Hook, Options, Tool
 from stayhand.gate.worker import CONCURRENCY
-from stayhand.ledger import actions
+from stayhand.ledger import actions, migrations
+from stayhand.ledger.session import EVERYTHING
 from stayhand.ledger.store import Ledger, Store
 from stayhand.model.errors import BadInput, Error, NotFound
 from stayhand.model.instants import Clock
@@ -297,6 +298,11 @@ class SimulatedGate(Gate):
 
     def __init__(self, name: str, *, policy: Given | Policy | None, clock: Clock | None = None, **options: Any) -> None:
         super().__init__(name, policy=policy, store=":memory:", worker=False, clock=clock, **options)
+
+    def start_afresh(self) -> None:
+        """Forget every call and run, and keep the tools."""
+        self.ledger.transact(EVERYTHING, migrations.forget_actions)
+        self._core.become_new_process()
 
 
 def _settings(given: "Given | Settings | None") -> "Settings | None":

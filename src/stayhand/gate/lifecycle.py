@@ -17,8 +17,8 @@ from stayhand.ledger import actions
 from stayhand.model.errors import LedgerUnavailable
 from stayhand.model.switch import Switch
 from stayhand.model.text import listed, visible
-from stayhand.oversight.drill import Witness
 from stayhand.oversight.polling import Poller
+from stayhand.oversight.witness import Witness
 from stayhand.oversight.workers import live_workers, worker_command
 from stayhand.policy.rules import matches_any
 

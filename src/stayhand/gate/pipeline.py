@@ -20,7 +20,6 @@ from stayhand.gate.repeats import Turn, in_run_marks, same_run
 from stayhand.gate.runs import IMPLICIT, Frame, frame_for, verify
 from stayhand.gate.steps import Steps, StillRunning, pass_on_interruption, pauses
 from stayhand.gate.telemetry import observed
-from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT, Request, Tool
 from stayhand.gate.vault import spellings
 from stayhand.ledger import marks, switches
@@ -82,7 +81,11 @@ def guarded_call(
         outcome = yield from _decide_and_act(core, tool, frame, request, manner)
     except LedgerUnavailable as error:
         return unavailable(core, call, error)
-    return (yield from put_to_terminal(core, outcome)) if core.ask_terminal else outcome
+    if not core.ask_terminal:
+        return outcome
+    from stayhand.gate.terminal import put_to_terminal  # with all of the operator's side, which few gates need
+
+    return (yield from put_to_terminal(core, outcome))
 
 
 def closed_door(core: Core, frame: Frame, call: Call, in_a_run: bool, dry_run: bool = False) -> Decision | None:

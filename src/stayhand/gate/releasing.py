@@ -25,9 +25,8 @@ from stayhand.model.money import EXACT
 from stayhand.model.outcome import Outcome
 from stayhand.model.status import DO
 from stayhand.model.vocabulary import ANY_APPROVER, ROUTES
-from stayhand.oversight.lapses import fresh, lock_for, send_overdue
+from stayhand.oversight.lapses import fresh, send_overdue
 from stayhand.oversight.waiting import asking, drop
-from stayhand.oversight.watching import answer
 from stayhand.policy.judging import Ruling
 from stayhand.policy.rules import Policy
 
@@ -71,10 +70,8 @@ def release(
     finally:
         if mine:
             core.driving.discard(action.id)
-    if for_caller and outcome.status == "done":
-        core.keeper.defer(
-            lambda: core.ledger.transact(lock_for(action), lambda s: answer(s, actions.get(s, action.id)))
-        )
+    if for_caller:
+        core.watch.note_answer(outcome.record)
     return outcome
 
 

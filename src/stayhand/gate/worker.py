@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, ContextVar
@@ -43,7 +43,8 @@ class Worker:
         self._core = core
         self._changed = threading.Condition()
         self._running: dict[str, Job] = {}
-        self._tried: dict[str, tuple[int, int, float]] = {}  # its version, the tries at that, and when to go again
+        self._tried = OrderedDict[str, tuple[int, int, float]]()  # its version, the tries at that, and the last's time
+        self._resting: dict[str, float] = {}  # until when
         self._nudge, self._stopping = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self._concurrency = CONCURRENCY
@@ -76,7 +77,6 @@ class Worker:
     def work(self, until: Callable[[], object] = bool) -> int:
         """Do all that is due, on this thread, and wait for what the background is already doing."""
         count, tried = 0, set[tuple[str, int]]()
-        self._forget_old_tries()
         while not until():
             self._lapse()
             skip = [*self._running, *self._core.driving]
@@ -116,23 +116,27 @@ class Worker:
         concurrency = self._concurrency
         # No one tool may take every place, so that one which hangs cannot block the others.
         share = max(concurrency - max(concurrency // 4, 1), 1)
-        self._forget_old_tries()
         now = time.monotonic()
         with self._changed:
             places = concurrency - len(self._running)
             in_hand = Counter(job.group for job in self._running.values())
-            resting = [key for key, (_, _, again_at) in self._tried.items() if again_at > now]
-            skip = [*self._running, *self._core.driving, *resting]
+            self._resting = {key: until for key, until in self._resting.items() if until > now}
+            skip = [*self._running, *self._core.driving, *self._resting]
         full = [group for group, count in in_hand.items() if count >= share]
         for job in self._due(skip, full, places) if places > 0 else ():
             if in_hand.total() < concurrency and in_hand[job.group] < share and self._take(job):
                 in_hand[job.group] += 1
                 background(job.group, partial(self._do, job, in_background=True))
 
-    def _forget_old_tries(self) -> None:
-        oldest = time.monotonic() - 120
-        with self._changed:
-            self._tried = {key: tried for key, tried in self._tried.items() if tried[2] > oldest}
+    def _note_try(self, job: Job, tries: int, succeeded: bool) -> None:
+        """One that comes round again unchanged is put off for ever longer, and so blocks nothing."""
+        now = time.monotonic()
+        self._tried[job.key] = (job.version, tries, now)
+        self._tried.move_to_end(job.key)
+        while next(iter(self._tried.values()))[2] < now - 120:
+            self._tried.popitem(last=False)
+        if self.in_background and (tries or not succeeded):
+            self._resting[job.key] = now + min(0.05 * 2 ** min(tries, 20), 30)
 
     def _due(self, skip: list[str], full: list[str], limit: int) -> list[Job]:
         core = self._core
@@ -179,9 +183,7 @@ class Worker:
             _log.exception("stayhand: %s failed in the worker", job.key)
         finally:
             with self._changed:
-                # One that comes round again unchanged is put off for ever longer, and so blocks nothing.
-                rest = min(0.05 * 2 ** min(tries, 20), 30) if tries or not succeeded else 0
-                self._tried[job.key] = (job.version, tries, time.monotonic() + rest)
+                self._note_try(job, tries, succeeded)
                 del self._running[job.key]
                 self._changed.notify_all()
             signals.announce(job.key)

@@ -123,6 +123,7 @@ CREATE TABLE {throttles} (name {key} PRIMARY KEY, failures INTEGER NOT NULL, sin
 """
 
 MIGRATIONS = [_FIRST]
+_TABLES = {text.split()[0] for migration in MIGRATIONS for text in migration.split("CREATE TABLE")[1:]}
 
 
 def version(session: Session) -> int:
@@ -132,6 +133,12 @@ def version(session: Session) -> int:
             f"the ledger has format {found}, and this stayhand knows only up to {len(MIGRATIONS)}; upgrade it"
         )
     return found
+
+
+def forget_actions(session: Session) -> None:
+    """Leave only what a gate wrote when it started. For a ledger in memory, this is quicker than a new one."""
+    for table in _TABLES - {"{format}", "{gates}", "{policies}"}:
+        session.write(f"DELETE FROM {table}")
 
 
 def migrate(session: Session) -> None:

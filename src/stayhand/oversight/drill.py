@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from stayhand.ledger import actions, health, history, holders, switches
 from stayhand.ledger.session import EVERYTHING, Session
-from stayhand.ledger.store import Ledger
 from stayhand.model.action import new_id
 from stayhand.model.errors import Error
 from stayhand.model.status import ACTIVE
@@ -17,11 +16,12 @@ from stayhand.model.switch import Switch
 from stayhand.model.text import listed
 from stayhand.oversight import stopping
 from stayhand.oversight.operator import Operator
+from stayhand.oversight.witness import SEEN
 from stayhand.oversight.workers import live_workers
 
 LIMIT = 30.0
 """Seconds."""
-DRILLED, _SEEN = "drilled", "drill_seen"
+DRILLED = "drilled"
 _WATCH_FOR = 0.3  # once all have seen it, to catch anything that starts all the same
 _LOOK_EVERY = 0.02
 
@@ -34,21 +34,6 @@ class Drilled(NamedTuple):
     refused: int  # calls that the stop turned away
     running: list[str]  # begun before the stop, and still going at its end
     failure: str | None
-
-
-class Witness:
-    """Beside each worker: it tells a drill when this process has read its stop."""
-
-    def __init__(self, ledger: Ledger, gate: str, holder: str) -> None:
-        self._ledger, self._gate, self._holder = ledger, gate, holder
-        self._told: set[str | None] = set()
-
-    def look(self) -> None:
-        drills = {s.drill for s in self._ledger.read(health.drill_stops) if s.gate in (None, self._gate)}
-        for drill_id in drills - self._told:
-            seen = {"drill": drill_id, "holder": self._holder}
-            self._ledger.transact(None, lambda session: history.note(session, _SEEN, seen))  # noqa: B023
-        self._told = drills
 
 
 def drill(
@@ -116,7 +101,7 @@ class _Drill:
 
     def _silent(self, session: Session) -> list[str]:
         """One that has exited is excused. One that has only gone quiet is not."""
-        notes = [event for event in history.between(session, self._mark, 2**62) if event.event == _SEEN]
+        notes = [event for event in history.between(session, self._mark, 2**62) if event.event == SEEN]
         told = [msgspec.json.decode(note.detail or "{}") for note in notes]
         self._seen = {seen["holder"] for seen in told if seen["drill"] == self._switch.drill} & self._expected.keys()
         unseen = health.signed_in(session) & (self._expected.keys() - self._seen)

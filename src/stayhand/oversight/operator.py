@@ -45,7 +45,7 @@ class Operator:
         self.ledger = store if isinstance(store, Ledger) else Ledger(store, clock)
         self.audit = Audit(self.ledger)
         self._tenants: Collection[str] | None = None
-        self._watch = Watch(self.ledger, for_caller=False)
+        self._watch = Watch(self.ledger)
 
     def actions(
         self,
@@ -212,10 +212,12 @@ class Operator:
         self.close()
 
     def _change(self, action_id: str, change: Callable[[Session, Action], Action]) -> Card:
-        lock = lapses.lock_for(lapses.current(self.ledger, action_id))
-        changed = self.ledger.transact(lock, lambda s: change(s, lapses.fresh(s, action_id)))
+        seen = lapses.current(self.ledger, action_id)
+        changed, now = self.ledger.transact(
+            lapses.lock_for(seen), lambda s: (change(s, lapses.lapse(s, actions.get_again(s, seen))), s.now)
+        )
         signals.announce(action_id if changed.due_at is None else self.ledger.driver.name)
-        return self._cards([changed])[0]
+        return self._cards([changed])[0] if changed.is_plan else Card(changed, now, self._watch, [])
 
     def _catch_up(self) -> None:
         """So that a list shows what has expired or been lost as such, even with no worker alive."""

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -32,8 +32,9 @@ def answer(session: Session, action: Action) -> Action:
 
 
 class Watch:
-    def __init__(self, ledger: Ledger, *, for_caller: bool) -> None:
-        self._ledger, self._for_caller = ledger, for_caller
+    def __init__(self, ledger: Ledger, *, tell_later: Callable[[Callable[[], object]], None] | None = None) -> None:
+        """`tell_later` makes it the caller's own watch. It takes writes that the caller need not wait for."""
+        self._ledger, self._tell_later = ledger, tell_later
 
     def present(self, action: Action, **options: Any) -> Outcome[Any]:
         steps = []
@@ -46,10 +47,21 @@ class Watch:
         action = current(self._ledger, action_id)
         while follow_edits and action.overruled and action.superseded_by:
             action = current(self._ledger, action.superseded_by)
-        if self._for_caller and owed_an_answer(action):
-            with suppress(LedgerUnavailable):  # the answer is true even if it cannot be noted
-                self._ledger.transact(lock_for(action), lambda s: answer(s, actions.get(s, action.id)))
+        self.note_answer(action)
         return self.present(action)
+
+    def note_answer(self, action: Action) -> None:
+        def write() -> None:
+            self._ledger.transact(lock_for(action), lambda session: answer(session, actions.get_again(session, action)))
+
+        if self._tell_later is None or not owed_an_answer(action):
+            return
+        # Unless it was unanswered, the note matters only 15 minutes on. A test's clock can get there at once.
+        if action.unanswered or self._ledger.clock:
+            with suppress(LedgerUnavailable):  # the answer is true even if it cannot be noted
+                write()
+        else:
+            self._tell_later(write)
 
     def wait(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]:
         with listening(outcome.id, news := threading.Event()):

@@ -13,7 +13,6 @@ from stayhand.model.run import Run
 from stayhand.model.text import did_you_mean, shorten
 from stayhand.model.values import comparable, for_rules
 from stayhand.policy.engine import cel
-from stayhand.policy.hosts import hosts
 
 MAX_LENGTH = 4000
 MAX_NESTING = 32
@@ -33,8 +32,14 @@ def _exact_sum(numbers: list[Any]) -> Any:
     return comparable(reduce(EXACT.add, map(Decimal, map(repr, numbers)))) if isinstance(total, float) else total
 
 
+def _hosts(text: Any) -> list[str]:
+    from stayhand.policy.hosts import hosts  # its patterns are slow to compile
+
+    return hosts(text)
+
+
 _OUR_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "hosts": hosts,
+    "hosts": _hosts,
     "lower": str.lower,
     "sum": _exact_sum,
     "json": json.loads,

@@ -17,6 +17,7 @@ _WORD = re.compile(rf"[{_LETTERS}@+%/]+")
 _ASCII_HOST = re.compile(r"[a-z0-9.]+(?:-[a-z0-9.]+)*")
 _ENDS_A_LINK = re.compile(r"[)\]'|,;*]")
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[!-/:-@\[-`{-~])")
+_MAY_LINK = re.compile(r"[.:/][^ \n]+")
 _SLICE = 128  # normalising a long run of combining marks takes quadratic time
 _IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _INVISIBLE = re.compile("[\u00ad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufe00-\ufe0f\ufeff]")
@@ -40,9 +41,18 @@ def _in_text(text: str) -> Iterator[str]:
     if not text.isascii():
         text = "".join(unicodedata.normalize("NFKC", text[at : at + _SLICE]) for at in range(0, len(text), _SLICE))
         text = _INVISIBLE.sub("", text).replace("\u3002", ".")
-    text = text.lower()
+    text = " ".join(dict.fromkeys(_words_that_may_link(text))).lower()
     yield from _with_scheme(text)
     yield from _bare(_WITH_SCHEME.sub(" /", text))
+
+
+def _words_that_may_link(text: str) -> Iterator[str]:
+    """Few words of prose have a dot, colon or slash before their end, and the other patterns are slow."""
+    end = 0
+    for found in _MAY_LINK.finditer(text):
+        at = found.start()
+        start, end = max(text.rfind(" ", end, at), text.rfind("\n", end, at)) + 1, found.end()
+        yield text[start:end]
 
 
 def _with_scheme(text: str) -> Iterator[str]:
