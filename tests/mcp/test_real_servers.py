@@ -119,7 +119,7 @@ def test_allowed_calls_match_a_direct_connection(client, server, tmp_path, perso
 def test_a_waiting_call_is_valid_under_the_output_schema_for_both_clients(tmp_path):
     command, calls = filesystem(tmp_path)
     for client in (python_client, typescript_client):
-        (result,) = client(proxied(command), calls[:1])["results"]
+        (result,) = client(proxied(command, "--name", "files"), calls[:1])["results"]
         assert result["isError"]
         assert "Not done yet" in result["content"][0]["text"]
     assert not (tmp_path / "a.txt").exists()
