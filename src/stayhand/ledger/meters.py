@@ -128,11 +128,6 @@ def reset(session: Session, meter: str) -> None:
     _store(session, [meter])
 
 
-def clear(session: Session, prefix: str) -> None:
-    for table in ("{meters}", "{charges}"):
-        session.write(f"DELETE FROM {table} WHERE meter >= ? AND meter < ?", (prefix, f"{prefix}~"))
-
-
 def _shift(session: Session, meter: str, amount: Decimal, waiting: bool = False) -> str:
     used = session.usage[meter]
     if waiting:

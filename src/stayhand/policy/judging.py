@@ -18,6 +18,7 @@ from stayhand.model.text import listed
 from stayhand.model.values import comparable
 from stayhand.model.vocabulary import ANY_APPROVER, KINDS, ROUTES, Kind, Route
 from stayhand.policy.budget import budget_draws, radius
+from stayhand.policy.conditions_in_words import in_words, subjects
 from stayhand.policy.limits import Draw, Meter
 from stayhand.policy.rules import Policy, Rule
 from stayhand.policy.schema import Rollout, Tier
@@ -124,7 +125,7 @@ def _rule_on(policy: Policy, rule: Rule, call: Call, strangers: tuple[str, ...])
         why = f"the reason must be one of: {listed(given.reasons, 30)}"
         return Ruling(decision.tightened("refuse", "invalid_arguments", why))
     route = tier.route if tier else default_route(policy, call, declared)
-    decision = _routed(decision, route, tier, call.hold)
+    decision = _routed(decision, route, tier, call.hold, document.currency)
     if declared is None:
         why = f"nobody has declared what kind of tool {call.tool} is"
         decision = decision.tightened("approve", "unclassified", why)
@@ -154,7 +155,7 @@ def _first_match(
     return None, None
 
 
-def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: int) -> Decision:
+def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: int, currency: str | None) -> Decision:
     hold = (tier and tier.hold) or (declared_hold or DEFAULT_HOLD if route == "hold" else 0)
     say = (tier and tier.message) or ""
     if route == "run":
@@ -162,7 +163,7 @@ def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: 
     if tier is None:
         why = f"it is {decision.kind}, and the policy has no tiers for it"
     else:
-        why = _tier_in_words(tier, decision.tier == tier.route)
+        why = _tier_in_words(tier, decision.tier == tier.route, currency)
         if tier.approvers or tier.quorum > 1:
             decision = replace(decision, needs={tier.approvers or ANY_APPROVER: tier.quorum})
     if route == "confirm":
@@ -171,12 +172,16 @@ def _routed(decision: Decision, route: Route, tier: Tier | None, declared_hold: 
     return replace(decision, hold=hold).tightened(route, "policy", why, say)
 
 
-def _tier_in_words(tier: Tier, only: bool) -> str:
-    condition = " ".join((tier.when or "").split())
+def _tier_in_words(tier: Tier, only: bool, currency: str | None) -> str:
+    words = tier.why or (tier.when and in_words(tier.when, currency)) or tier.message
+    if words:
+        return words.rstrip(".") + (f" (tier `{tier.name}`)" if tier.name else "")
+    looks_at = f", which looks at {found}" if tier.when and (found := subjects(tier.when)) else ""
     if tier.name:
-        return f"it falls in the tier `{tier.name}`" + (f": {condition}" if condition else "")
-    calls = f"calls where {condition}" if condition else "every call of this tool" if only else "all other calls"
-    return f"the policy says `{tier.route}` for {calls}"
+        return f"it falls in the tier `{tier.name}`{looks_at}"
+    if tier.when:
+        return f"it meets one of the policy's conditions{looks_at}"
+    return f"the policy says `{tier.route}` for {'every call of this tool' if only else 'all other calls'}"
 
 
 def _arm(rollout: Rollout, call: Call) -> str:

@@ -122,6 +122,8 @@ class Tier(Section):
     kind: Kind | None = None
     message: str | None = None
     """Told to the model."""
+    why: str | None = None
+    """Told to people, in place of the condition."""
     share: Percent | None = None
     """The percentage of calls expected here."""
 
