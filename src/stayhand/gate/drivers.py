@@ -12,8 +12,10 @@ from typing import Any, Generic, TypeVar
 from stayhand.gate import threads
 from stayhand.gate.pool import pool
 from stayhand.gate.steps import Abandoned, Invoke, Sleep, Steps, StillRunning
+from stayhand.model.effect import Effect
 
 T = TypeVar("T")
+_USUAL_RESULTS = frozenset([type(None), str, dict, Effect])
 
 
 def drive(steps: Steps[T]) -> T:
@@ -36,7 +38,11 @@ def _perform(step: Invoke | Sleep) -> Any:
     if step.is_async:
         return _wait_for(threads.on_a_loop(step.call_async(), step.home), step)
     value = step.call() if step.timeout is None else _wait_for(threads.spawn(step.call), step)
-    return _perform(step.awaiting(value, step.timeout)) if inspect.isawaitable(value) else value
+    return _perform(step.awaiting(value, step.timeout)) if _is_awaitable(value) else value
+
+
+def _is_awaitable(value: Any) -> bool:
+    return type(value) not in _USUAL_RESULTS and inspect.isawaitable(value)
 
 
 def _wait_for(future: Future[Any], step: Invoke) -> Any:
@@ -96,7 +102,7 @@ class _OffLoop(Generic[T]):
             except BaseException as raised:
                 value, error = None, raised
             ours.retake_place()
-            step = step.awaiting(value, step.timeout) if inspect.isawaitable(value) else self._advance(value, error)
+            step = step.awaiting(value, step.timeout) if _is_awaitable(value) else self._advance(value, error)
         return step
 
     def _advance(self, value: Any, error: BaseException | None) -> Invoke | Sleep | _Finished[T]:

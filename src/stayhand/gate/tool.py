@@ -128,11 +128,7 @@ class Tool:
         self, run: Run, arguments: Arguments, call_id: str | None, vault: Vault, drafted: bool = False
     ) -> Request:
         packed, blank = arguments.packed, self.blank
-        names = [name for name in (*self.secret, *arguments.secret) if packed.get(name) is not None]
-        secrets = {name: packed[name] for name in names}
-        hidden = spellings(secrets) if secrets else []
-        # A secret that was also copied into another argument makes that argument secret.
-        secrets |= {name: value for name, value in packed.items() if hidden and masked(value, hidden) != value}
+        secrets, hidden = _secrets_in(packed, (*self.secret, *arguments.secret))
         space = (blank.gate, self.name, run.tenant)
         extra: dict[str, Any] = {}
         if secrets:
@@ -218,6 +214,16 @@ def _named_parameters(preview: Hook) -> list[str] | None:
     """None if it takes every argument."""
     parameters = inspect.signature(preview).parameters.values()
     return None if any(p.kind is p.VAR_KEYWORD for p in parameters) else [p.name for p in parameters]
+
+
+def _secrets_in(packed: dict[str, Any], names: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
+    """The secret arguments, and the texts to mask."""
+    secrets = {name: packed[name] for name in names if packed.get(name) is not None} if names else {}
+    if not secrets:
+        return secrets, []
+    hidden = spellings(secrets)
+    # A secret that was also copied into another argument makes that argument secret.
+    return secrets | {name: value for name, value in packed.items() if masked(value, hidden) != value}, hidden
 
 
 def _fingerprint(space: tuple[str, ...], packed: dict[str, Any]) -> str:

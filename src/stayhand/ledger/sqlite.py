@@ -21,6 +21,8 @@ from stayhand.model.instants import system_now
 
 IN_MEMORY = ":memory:"
 
+# Otherwise cached statements fill the connection's quick allocator, and each row's values go through malloc.
+_KEPT = apsw.SQLITE_PREPARE_PERSISTENT
 _DIALECT = {
     "each": "json_each(?)",
     "serial": "INTEGER PRIMARY KEY",
@@ -60,18 +62,18 @@ class _Session(Session):
         self.usage, self.after_commit, self._cursor, self.now = {}, [], cursor, now
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return self._cursor.execute(_sql(sql), parameters).fetchall()
+        return self._cursor.execute(_sql(sql), parameters, prepare_flags=_KEPT).fetchall()
 
     def update(self, sql: str, parameters: Sequence[Any]) -> None:
-        if not self._cursor.execute(_sql(sql), parameters).connection.changes():
+        if not self._cursor.execute(_sql(sql), parameters, prepare_flags=_KEPT).connection.changes():
             raise Stale
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
-        self._cursor.execute(_sql(sql), parameters)
+        self._cursor.execute(_sql(sql), parameters, prepare_flags=_KEPT)
 
     def write_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            self._cursor.executemany(_sql(sql), rows)
+            self._cursor.executemany(_sql(sql), rows, prepare_flags=_KEPT)
 
     def lock(self, name: str) -> None:
         """SQLite has one writer at a time, so a transaction already holds every lock."""

@@ -66,12 +66,11 @@ def _told(exchange: Exchange, outcome: Outcome[Any], told: Json, is_error: bool)
 
 
 def _with_outcome(result: Json, outcome: Outcome[Any]) -> Json:
-    told = outcome.to_dict()
-    told.pop("result", None)
+    told = outcome.without_result()
     if outcome.status == "unknown":
         told["advice"] = _IF_CLEAN.format(id=outcome.id, tool=outcome.tool)
     added = {"_meta": {**part(result, "_meta"), OUTCOME: {**told, "run": outcome.run_id}}}
-    if outcome.undo or outcome.repeat or outcome.status == "unknown":
+    if "undo" in told or outcome.repeat or outcome.status == "unknown":
         return {**result, **added, "content": [*(result.get("content") or ()), _text(told)]}
     return {**result, **added}
 

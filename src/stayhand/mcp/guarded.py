@@ -86,11 +86,11 @@ class GuardedServer:
 
     def is_plain_read(self, connection: Connection, name: str) -> bool:
         """Whether the gate can judge a call with no word from the server, and has no use for its result."""
-        return (
-            name in self._plain_reads
-            and connection.declared_version == connection.list_version
-            and connection.definitions.get(name) is self._definitions.get(name)
-        )
+        return name in self._plain_reads and self.is_caught_up(connection, name)
+
+    def is_caught_up(self, connection: Connection, name: str) -> bool:
+        listed = connection.definitions.get(name) if connection.declared_version == connection.list_version else None
+        return listed is not None and listed is self._definitions.get(name)
 
     @contextmanager
     def heard_by(self, exchange: Exchange, action_id: str) -> Iterator[None]:

@@ -129,7 +129,7 @@ class Session:
         server, name = self._server, exchange.params["name"]
         serving.set(exchange)
         server.connection_of_run[run] = self.connection
-        if not server.is_plain_read(self.connection, name):
+        if not server.is_caught_up(self.connection, name):
             server.catch_up(self.connection, None if name in HANDLERS else name)
         known = part(self.connection.definitions.get(name), "inputSchema", "properties")
         if wrong := misspelling(part(exchange.params, "arguments"), known):

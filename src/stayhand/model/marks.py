@@ -26,6 +26,7 @@ class Marks:
         self._targets = [index_key(call.gate, run.tenant, target) for target in effect.targets]
         self._recipients = sorted(map(str.lower, effect.recipients))
         self._resolved = identity + index_key(self._owner, *sorted(self._targets), None, *self._recipients)
+        self._for_owner = index_key("owner", self._space, self._owner)
         self._same_amount: list[str] = []
         if (money := effect.amount) is not None and money.amount:
             moved = (call.tool, self._owner, digits(money.amount), money.currency)
@@ -53,7 +54,7 @@ class Marks:
         return self._targets
 
     def wrote_for_owner(self) -> list[str]:
-        return [index_key("owner", self._space, self._owner)]
+        return [self._for_owner]
 
     def reworked(self) -> list[str]:
         return [f"{target}u" for target in self._targets]
@@ -72,7 +73,8 @@ class Marks:
 
     def in_flight(self) -> list[str]:
         """For what `wrote` does not already cover."""
-        return [] if self._targets else self._near("f", (self.call.tool, self._owner))
+        near = [] if self._targets else self._near("f", (self.call.tool, self._owner))
+        return [self._for_owner + mark for mark in near]
 
     def overruled(self) -> list[str]:
         return self._near("v", self.call.run.id)

@@ -77,13 +77,12 @@ def message(action: Action, *, repeat: bool = False, dry_run: bool = False) -> s
         would = fate.get(decision.route, f"be {action.status}")
         return f"Dry run, so nothing was done: {what}. It would {would}. {sentence(decision.say)}".strip()
     verdict = action.verdict
-    who = f" by {verdict.by}" + (f": {verdict.reason}" if verdict.reason else "") if verdict else ""
     fields = {
         "what": what,
-        "say": sentence(decision.say),
-        "error": sentence(action.error or ""),
-        "who": sentence(who) or ".",
-        "release": format_instant(action.release_at or 0),
+        "say": decision.say and sentence(decision.say),
+        "error": sentence(action.error) if action.error else "",
+        "who": sentence(f" by {verdict.by}" + (f": {verdict.reason}" if verdict.reason else "")) if verdict else ".",
+        "release": format_instant(action.release_at) if action.release_at else "",
     }
     parts = [_template(action).format(**fields)]
     if repeat:

@@ -166,7 +166,15 @@ class Outcome(Generic[T]):
 
     def to_dict(self) -> dict[str, Any]:
         """What the model is told, as ordinary JSON values."""
-        effect = self.record.effect
+        told = self.without_result()
+        packed = self.record.result if self._result is STORED else pack_result(self._result, self._secrets)
+        if packed is not None:
+            told["result"] = msgspec.to_builtins(shown(packed))
+        return told
+
+    def without_result(self) -> dict[str, Any]:
+        """`to_dict`, for a caller that passes the result on by other means."""
+        effect, undo = self.record.effect, self.undo
         fields = {
             "id": self.id,
             "status": self.status,
@@ -178,18 +186,14 @@ class Outcome(Generic[T]):
             "changes": effect.changes if self.status == "previewed" else None,
             "consequences": [item.text for item in effect.consequences if not item.reversible],
             "release_at": self.release_at,
-            "undo_until": self.undo_until if self.undo else None,
+            "undo_until": self.undo_until if undo else None,
             "superseded_by": self.superseded_by,
-            "undo": self.undo,
+            "undo": undo,
             "cancel": self.cancel,
             "commit": self.commit,
             "steps": [step.to_dict() for step in self.steps],
         }
-        told = {name: value for name, value in fields.items() if value}
-        packed = self.record.result if self._result is STORED else pack_result(self._result, self._secrets)
-        if packed is not None:
-            told["result"] = shown(packed)
-        return cast("dict[str, Any]", msgspec.to_builtins(told))
+        return cast("dict[str, Any]", msgspec.to_builtins({name: value for name, value in fields.items() if value}))
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:

@@ -41,6 +41,8 @@ _SCALARS: list[tuple[Any, str, Callable[[Any], Any], Callable[[Any], Any]]] = [
     (float, "float", repr, float),  # infinities and NaN
 ]
 _KEEP_THEIR_TYPE = {dict, tuple, set, Decimal, date, timedelta, bytes, UUID, type(Path())}
+_TEXT_ONLY = frozenset([str])
+_ONE_SPELLING = frozenset([str, int, bool, type(None)])
 _READERS = {tag: read for _, tag, _, read in _SCALARS}
 
 
@@ -66,10 +68,11 @@ class Packer:
     def pack(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is str:
-            self.spend(len(value) + 2 if value.isascii() else len(_utf8(value)) + 2)
-            return value
-        self.spend(2)
-        if value is None or kind is bool or (kind is float and math.isfinite(value)):
+            self.room -= len(value if value.isascii() else _utf8(value))
+        self.room -= 2
+        if self.room < 0:
+            raise _too_large()
+        if kind is str or value is None or kind is bool or (kind is float and math.isfinite(value)):
             return value
         if kind is int:
             if value.bit_length() > 4096:
@@ -81,9 +84,10 @@ class Packer:
             return self.items(value, depth)
         if kind not in _KEEP_THEIR_TYPE:
             self.converted = True
-        if isinstance(value, Mapping):
-            if all(type(key) is str for key in value) and "$" not in value:
-                return {self.pack(key, 0): self.pack(item, depth + 1) for key, item in value.items()}
+        if kind is dict or isinstance(value, Mapping):
+            if _TEXT_ONLY.issuperset(map(type, value)) and "$" not in value:
+                self.pack("::".join(value), 0)  # all the keys at once
+                return {key: self.pack(item, depth + 1) for key, item in value.items()}
             return {"$": "map", "v": [self.items(pair, depth) for pair in value.items()]}
         if isinstance(value, tuple):
             return {"$": "tuple", "v": self.items(value, depth)}
@@ -133,7 +137,11 @@ class Packer:
     def spend(self, size: int) -> None:
         self.room -= size
         if self.room < 0:
-            raise BadInput(f"it is larger than {MAX_BYTES // 1024 // 1024} MiB")
+            raise _too_large()
+
+
+def _too_large() -> BadInput:
+    return BadInput(f"it is larger than {MAX_BYTES // 1024 // 1024} MiB")
 
 
 def _model_contents(model: Any) -> Any:
@@ -214,15 +222,18 @@ def canonical(packed: Any) -> Any:
     if kind is float:
         return int(packed) if packed.is_integer() else packed
     if kind is list:
-        return [canonical(item) for item in packed]
+        return packed if _ONE_SPELLING.issuperset(map(type, packed)) else [canonical(item) for item in packed]
     if kind is not dict:
         return packed
-    if packed.get("$") == "decimal":
+    if "$" not in packed:
+        plain = _ONE_SPELLING.issuperset(map(type, packed.values()))
+        return packed if plain else {key: canonical(item) for key, item in packed.items()}
+    if packed["$"] == "decimal":
         number = Decimal(packed["v"])
         return canonical(float(number)) if Decimal(repr(float(number))) == number else str(number.normalize(EXACT))
-    if packed.get("$") in ("map", "set"):
+    if packed["$"] in ("map", "set"):
         return sorted(canonical(packed["v"]), key=encode_sorted)
-    return canonical(packed["v"]) if "$" in packed else {key: canonical(item) for key, item in packed.items()}
+    return canonical(packed["v"])
 
 
 def pack_result(value: Any, secrets: Sequence[str]) -> Any:
