@@ -24,7 +24,7 @@ class Books:
         session.now  # noqa: B018 (PostgreSQL reads its clock late)
 
     def at(self, seconds):
-        self.session._now = to_instant(START + seconds)
+        vars(self.session).update(dict.fromkeys(["now", "_now"], to_instant(START + seconds)))  # SQLite, PostgreSQL
         return self.session.now
 
     def call(self, at, status="done", *, route="run", tier="usual", reason=None, tool="cancel", tenant="acme"):

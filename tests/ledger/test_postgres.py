@@ -1,3 +1,4 @@
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -6,9 +7,11 @@ import psycopg
 import pytest
 
 from stayhand import Gate, LedgerUnavailable, Operator
-from stayhand.ledger.postgres import _Link
+from stayhand.ledger import history
+from stayhand.ledger.postgres import _Link, _Session
 from stayhand.ledger.session import tenant_lock
 from stayhand.ledger.store import Ledger
+from stayhand.model.instants import to_instant
 from tests.conftest import need
 from tests.faults.bank import open_bank
 from tests.faults.desk import Desk, World
@@ -148,3 +151,36 @@ def test_a_database_that_cannot_hold_all_text_is_refused_before_anything_runs(po
     with pytest.raises(LedgerUnavailable, match=r"LATIN1.*UTF8"):
         Operator("maria", store=postgres.url("latin")).actions()
     postgres.drop_database(postgres.url("latin"))
+
+
+def test_a_result_takes_one_round_trip_and_is_never_dated_before_its_tool_ended(postgres_store, monkeypatch):
+    trips, send = [], _Session.send
+    monkeypatch.setattr("stayhand.ledger.postgres._PROMPT_ANSWER", 60)
+    monkeypatch.setattr("stayhand.ledger.postgres._READING_LASTS", 60)
+
+    def counted(session, *last):
+        trips.append(threading.current_thread())
+        send(session, *last)
+
+    def pay():
+        with psycopg.connect(postgres_store) as other:
+            ((ended,),) = other.execute("SELECT clock_timestamp()")
+        monkeypatch.setattr(_Session, "send", counted)
+        return ended
+
+    monkeypatch.setattr("stayhand.gate.keeper.TICK", 3600)  # or it could be using the connection
+    with Gate("desk", policy=POLICY, store=postgres_store, worker=False) as gate:
+        outcome = gate.tool("final")(pay)()
+        assert trips == [threading.current_thread()]
+        assert outcome.record.settled_at >= to_instant(outcome.result)
+
+
+def test_a_result_is_recorded_once_though_its_connection_died_while_the_tool_ran(postgres, postgres_store):
+    def pay():
+        database = postgres_store.rpartition("/")[2]
+        postgres.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{database}'")
+
+    with Gate("desk", policy=POLICY, store=postgres_store, worker=False) as gate:
+        outcome = gate.tool("final")(pay)()
+        events = gate.ledger.read(lambda session: history.of_actions(session, [outcome.id]))
+        assert [event.event for event in events] == ["running", "done"]

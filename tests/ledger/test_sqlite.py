@@ -134,3 +134,15 @@ def test_a_network_file_system_is_refused_but_not_a_local_disk_mounted_within_it
     for place in ("share/local", "shared"):
         with Operator("maria", store=tmp_path / place / "ledger.db") as maria:
             assert maria.actions() == []
+
+
+def test_upkeep_lets_a_quiet_ledger_write_over_its_wal_rather_than_grow_it(sqlite_store):
+    gate, pay, _ = payer(sqlite_store)
+    sizes = []
+    with gate:
+        for batch in range(6):
+            with gate.run():
+                assert {pay(batch * 100 + order).status for order in range(10)} == {"done"}
+            gate.ledger.driver.tidy()
+            sizes.append(os.path.getsize(f"{sqlite_store}-wal"))
+    assert sizes[-1] < 2 * sizes[1]

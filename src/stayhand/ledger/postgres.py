@@ -5,6 +5,7 @@ transaction mode is safe. Statements whose rows nobody reads travel with the nex
 """
 
 import hashlib
+import math
 import os
 import threading
 import time
@@ -80,7 +81,7 @@ class _Link:
         self.escape = psycopg.pq.Escaping(self.connection.pgconn).escape_literal
         self.spoiled = self.direct = False
         self.prepared: dict[str, bytes] = {}
-        self.reading = (0, -_READING_LASTS)  # of the server's clock, and of ours just before
+        self.reading = (0, -math.inf)  # of the server's clock, and of ours just before
 
     def reckoned_time(self) -> int | None:
         """The server's, with no round trip, if it was read lately. It errs by up to one round trip, and never early."""
