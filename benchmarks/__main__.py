@@ -8,14 +8,19 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import against_rivals, on_its_own
+from benchmarks import against_rivals, every_feature, on_its_own
 from benchmarks.racing import POSTGRES, RIVALS_PYTHON, ROOT, SQLITE, Track, first_value
 from benchmarks.tables import machine, table
 from tests.postgres_server import find_program
 
 _RACES = ["durability", "allowed", "approval", "mcp", "imports"]
-_ALONE = ["read", "worker", "replay", "commands", "python", "adapters", "kits", "api"]
-PARTS = {name: getattr(against_rivals, name) for name in _RACES} | {name: getattr(on_its_own, name) for name in _ALONE}
+_ALONE = ["read", "worker", "replay", "commands", "python", "adapters", "kits"]
+_FEATURES = ["features", "decisions", "undo", "messages", "records"]
+PARTS = {
+    name: getattr(module, name)
+    for module, names in ((against_rivals, _RACES), (on_its_own, _ALONE), (every_feature, _FEATURES))
+    for name in names
+}
 _STORES = {"sqlite": [SQLITE], "postgres": [POSTGRES], "both": [SQLITE, POSTGRES]}
 
 

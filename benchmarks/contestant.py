@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import json
+import logging
 import os
 import pkgutil
 import random
@@ -27,6 +28,7 @@ class Contestant:
     call_async: Callable | None = None
     recorded: str | None = None  # SQL that counts the calls which its store holds as finished
     has_effect: bool = True  # each call must reach `effect` exactly once
+    features: dict[str, Callable] | None = None  # calls by name, each of which checks its own effect
 
 
 def effect():
@@ -102,12 +104,16 @@ def serve(factory, store, options):
     contestant = pkgutil.resolve_name(f"benchmarks.contestants.{factory}")(store, **options)
     if inspect.iscoroutine(contestant):
         contestant = loop.run_until_complete(contestant)
+    if contestant.features:
+        logging.getLogger("stayhand").addHandler(logging.NullHandler())  # some tools fail on purpose
     calls = 0
     for line in sys.stdin:
-        manner, size, seconds = json.loads(line)
+        manner, size, feature, seconds = json.loads(line)
         text, start = text_of(size), time.perf_counter()
         end = start + seconds
-        if manner == "threads":
+        if feature:
+            callers = [_calls_until(end, contestant.features[feature], text)]
+        elif manner == "threads":
             job = (_calls_until, end, contestant.call, text)
             started = [threads.submit(contextvars.copy_context().run, *job) for _ in range(CROWD)]
             callers = [each.result() for each in started]
@@ -118,5 +124,5 @@ def serve(factory, store, options):
             callers = loop.run_until_complete(_tasks(count, end, contestant.call_async, text))
         took, samples = time.perf_counter() - start, [sample for caller in callers for sample in caller]
         calls += len(samples)
-        expect(len(_effects), calls if contestant.has_effect else 0)
+        expect(len(_effects), calls if contestant.has_effect and not feature else 0)
         print(json.dumps([samples, took, contestant.recorded]), file=answers, flush=True)

@@ -72,26 +72,15 @@ def kits(track):
     return _added(track, "Kits, SQLite", compared, {"email: hold one": Entry("library:email_kit", lanes=_SIZES)})
 
 
-def api(track):
-    """Requests to the console's JSON API."""
-    names = {"`GET /actions`": "list", "`GET /actions/ID`": "show", "`POST /actions/ID/approve`": "approve"}
-    entries = {what: Entry("processes:api", {"name": name}, _SIZES) for what, name in names.items()}
-    _sized("JSON API, SQLite", track.race(entries, rounds=5, seconds=0.1))
-    return ()
-
-
 def commands(track):
-    """The hook and the commands, as whole processes."""
+    """The hook and the stop, as whole processes."""
     bounded = {
         "hook, a read": Entry("processes:hook", {"tool": "Read"}),
         "hook, a file write": Entry("processes:hook", {"tool": "Write"}, _SIZES),
         "hook, a shell command that asks": Entry("processes:hook", {"tool": "Bash"}),
         "`stayhand stop`": Entry("processes:stop"),
     }
-    others = {
-        f"`stayhand {name}`": Entry("processes:command", {"name": name}, _SIZES) for name in ("list", "show", "approve")
-    }
-    results = track.race(bounded | others, rounds=5, seconds=0)
+    results = track.race(bounded, rounds=5, seconds=0)
     _sized("Whole processes, SQLite", results)
     return [Target(name, results[name][SMALL].p50, "under", 0.3) for name in bounded]
 

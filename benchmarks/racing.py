@@ -36,6 +36,7 @@ _QUIET_AND_LOCAL = {
 class Lane(NamedTuple):
     manner: str  # alone, async, threads or tasks
     size: int = 500
+    feature: str | None = None
 
 
 SMALL, LARGE = Lane("alone"), Lane("alone", 1_000_000)
@@ -145,8 +146,8 @@ class Track:
         folder.mkdir()
         return Entrant(entry, folder, str(folder / "store.db") if kind == SQLITE else self.new_database(), wrapper)
 
-    def race(self, entries, kind=SQLITE, *, rounds=7, seconds=0.3):
-        """Gives `results[name][lane]`."""
+    def race(self, entries, kind=SQLITE, *, rounds=7, seconds=0.3, warm=lambda lane: True):
+        """Gives `results[name][lane]`. `warm` says which lanes need a warm-up."""
         if self.quick:
             rounds, seconds = min(rounds, 2), seconds / 4
         entries = {name: entry for name, entry in entries.items() if self.rivals or entry.python != RIVALS_PYTHON}
@@ -155,7 +156,8 @@ class Track:
         with ExitStack() as stack:
             entrants = {name: stack.enter_context(closing(self.enter(entry, kind))) for name, entry in entries.items()}
             for name, lane in turns:
-                entrants[name].turn(lane, seconds)  # to warm up
+                if warm(lane):
+                    entrants[name].turn(lane, seconds)
             for _ in range(rounds):
                 for name, lane in random.sample(turns, len(turns)):
                     samples, rate = entrants[name].turn(lane, seconds)

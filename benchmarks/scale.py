@@ -2,8 +2,8 @@
 
     python -m benchmarks.scale [PART ...] [--actions 1000000] [--store URL --empty-store URL] [--filled]
 
-The parts are pages, commands, calls and inputs. The two ledgers take turns, call by call, so that each sees the same
-machine. scale_load.py has the long load.
+The parts are pages, commands, calls, waits, inputs and doors. The two ledgers take turns, call by call, so that each
+sees the same machine. scale_load.py has the long load.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-from benchmarks import scale_inputs
+from benchmarks import scale_inputs, scale_waits
 from benchmarks.scale_ledger import desk, fill, worth_counted
 from benchmarks.scale_timing import heading, in_turns, row
 from stayhand import Operator
@@ -69,15 +69,16 @@ def pages(large: str) -> None:
     from fastapi.testclient import TestClient
 
     from stayhand.console import access, create_app
-    from stayhand.oversight.people import SESSION
+    from stayhand.oversight.people import API, SESSION
 
     def sign_in(session):
         users.save(session, users.User("bench", None, "admin", None))
-        return tokens.issue(session, SESSION, "bench", session.now + DAY)
+        return [tokens.issue(session, purpose, "bench", session.now + DAY) for purpose in (SESSION, API)]
 
     ledger = Ledger(large)
-    cookies = {access.cookie_name(SESSION, None): ledger.transact(None, sign_in)}
-    client = TestClient(create_app(ledger), base_url="http://localhost", cookies=cookies, follow_redirects=False)
+    cookie, token = ledger.transact(None, sign_in)
+    signed = {"cookies": {access.cookie_name(SESSION, None): cookie}, "headers": {"Authorization": f"Bearer {token}"}}
+    client = TestClient(create_app(ledger), base_url="http://localhost", follow_redirects=False, **signed)
     (card,) = Operator("bench", store=ledger).actions(status="awaiting_approval", limit=1)
     heading("console page (target 100 ms)", "p50 ms", "this process's CPU ms")
     for what, path in {
@@ -90,6 +91,8 @@ def pages(large: str) -> None:
         "history of a status that none has": "/history?status=failed",
         "a search that finds a page": "/history?q=refund",
         "a search that finds nothing": "/history?q=zebra",
+        "the API's list of what waits": "/api/v1/actions?status=awaiting_approval",
+        "the API's timeline of a run": f"/api/v1/runs/timeline?run={card.run_id}",
     }.items():
         (taken,) = in_turns([lambda: client.get(path).raise_for_status()], 5, seconds=3)  # noqa: B023
         row(what, taken.median, taken.cpu)
@@ -116,7 +119,7 @@ def commands(empty: str, large: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=["pages", "commands", "calls", "inputs"])
+    parser.add_argument("parts", nargs="*", default=["pages", "commands", "calls", "waits", "inputs", "doors"])
     parser.add_argument("--actions", type=int, default=1_000_000)
     parser.add_argument("--store", help="an empty ledger to fill, and keep")
     parser.add_argument("--empty-store", help="another of the same kind, to compare it with")
@@ -130,11 +133,13 @@ def main() -> None:
             "pages": lambda: pages(large),
             "commands": lambda: commands(empty, large),
             "calls": lambda: calls(empty, large),
+            "waits": lambda: scale_waits.measure(large),
+            "doors": lambda: scale_inputs.doors(folder),
             "inputs": lambda: scale_inputs.measure(empty),
         }
         if unknown := set(options.parts) - set(parts):
             parser.error(f"there is no part {min(unknown)}; the parts are {', '.join(parts)}")
-        if options.parts != ["inputs"] and not options.filled:
+        if set(options.parts) - {"inputs", "doors"} and not options.filled:
             print(f"Building a ledger of {options.actions:,} actions...", file=sys.stderr)
             fill(large, options.actions)
         gate, call = desk(empty)

@@ -1,9 +1,11 @@
-"""Calls with large inputs, each beside a small one, and plans of growing length."""
+"""Calls with large inputs, each beside a small one; plans of growing length; and many tools through each door."""
 
 import uuid
 from contextlib import ExitStack
 from contextvars import Context
 
+from benchmarks.contestants.doors import DOORS
+from benchmarks.racing import Entry, Lane, Track
 from benchmarks.scale_timing import heading, in_turns, row
 from stayhand import Effect, Gate
 
@@ -29,6 +31,15 @@ def sender(store, policy=None, tools=1):
         gate.tool("final", name=name, preview=describe)(send)
     arguments = {"to": MANY[-1], "order": "order7"}
     return gate, lambda body="Hello": gate.call(names[-1], arguments | {"name": uuid.uuid4().hex, "body": body})
+
+
+def doors(folder):
+    heading("an allowed call", "10 tools, p50 ms", "500 tools, p50 ms", "ratio")
+    lane = Lane("alone", feature="allowed")
+    for door in DOORS:
+        entries = {n: Entry("features:through", {"door": door, "spare_tools": n}, (lane,)) for n in (0, 490)}
+        few, many = (lanes[lane].p50 * 1000 for lanes in Track(folder).race(entries, rounds=3, seconds=0.1).values())
+        row(door, few, many, many / few)
 
 
 def measure(store):

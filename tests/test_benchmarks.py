@@ -6,7 +6,9 @@ import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.against_rivals import FLOOR, OURS, UNSYNCED, allowed_targets
-from benchmarks.racing import SMALL, SQLITE, TASKS, THREADS, Entry, Result, Track
+from benchmarks.contestants import decisions, features, messages, records
+from benchmarks.contestants.shop import Shop
+from benchmarks.racing import SMALL, SQLITE, TASKS, THREADS, Entry, Lane, Result, Track
 from benchmarks.tables import Target
 from stayhand.ledger.store import Ledger
 from tests.conftest import need
@@ -30,7 +32,6 @@ def test_a_race_prints_a_row_for_each_contestant_on_each_store(tmp_path, capsys)
         Entry("adapters:tool_loop", {"api": "AnthropicTools"}),
         Entry("proxies:through", {"proxy": "stayhand", "tool": "write"}),
         Entry("processes:hook", {"tool": "Bash"}),
-        Entry("processes:api", {"name": "approve"}),
         Entry("workers:hold_lateness"),
     ],
     ids=lambda entry: entry.factory,
@@ -38,6 +39,34 @@ def test_a_race_prints_a_row_for_each_contestant_on_each_store(tmp_path, capsys)
 def test_a_door_does_its_work(tmp_path, entry):
     result = Track(tmp_path).race({"door": entry}, rounds=1, seconds=0)["door"][SMALL]
     assert len(result.samples) == 1
+
+
+@pytest.mark.parametrize(
+    ("factory", "options", "names"),
+    [
+        *(("features", {"door": door}, features.offered(door)) for door in ("Python, async", "MCP, HTTP", "own loop")),
+        *(("decisions", {"door": door}, decisions.DECISIONS) for door in ("Python", "console", "API")),
+        ("undoing", {"kit": "files"}, ["edit: change", "edit: undo"]),
+        ("messages", {}, messages.FEATURES),
+        ("records", {}, records.COMMANDS),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_feature_passes_its_own_check(tmp_path, factory, options, names):
+    lanes = tuple(Lane("alone", 10, name) for name in names)
+    entry = Entry(f"{factory}:through", options, lanes)
+    results = Track(tmp_path).race({"door": entry}, rounds=1, seconds=0, warm=lambda lane: False)["door"]
+    assert [len(results[lane].samples) for lane in lanes] == [1] * len(names)
+
+
+def test_a_door_that_does_nothing_fails_the_check(tmp_path, monkeypatch, sqlite_store):
+    monkeypatch.chdir(tmp_path)
+    shop = Shop(sqlite_store)
+    with shop.gate:
+        shop.gate.call("pay", {"key": "earlier", "note": ""})
+        visit = features.Visit(shop, lambda pause: lambda *call: "done", "this one", "")
+        with pytest.raises(AssertionError, match="expected"):
+            features.THROUGH_ANY_DOOR["allowed"](visit)
 
 
 def test_a_call_that_is_missing_from_the_store_fails_the_race(tmp_path):

@@ -5,34 +5,24 @@ import json
 from benchmarks.contestant import Contestant, expect
 from benchmarks.contestants.desk import actions, open_desk, open_gate, refund, refund_async
 
-
-def tool_loop(store, api):
-    from stayhand.adapters import loops
-
-    gate, tool = open_desk(store)
-
-    def chat(key, arguments):
-        return {"tool_calls": [{"id": key, "function": {"name": "refund", "arguments": json.dumps(arguments)}}]}
-
-    def responses(key, arguments):
-        call = {"type": "function_call", "call_id": key, "name": "refund", "arguments": json.dumps(arguments)}
-        return {"output": [call]}
-
-    def messages(key, arguments):
-        return {"content": [{"type": "tool_use", "id": key, "name": "refund", "input": arguments}]}
-
-    message = {"OpenAIChatTools": chat, "OpenAIResponsesTools": responses, "AnthropicTools": messages}[api]
-    tools = getattr(loops, api)(gate, [tool])
-    return Contestant(lambda key, text: tools.dispatch(message(key, {"order": key, "note": text})), recorded=actions())
+MESSAGES = {
+    "OpenAIChatTools": lambda tool, key, arguments: {
+        "tool_calls": [{"id": key, "function": {"name": tool, "arguments": json.dumps(arguments)}}]
+    },
+    "OpenAIResponsesTools": lambda tool, key, arguments: {
+        "output": [{"type": "function_call", "call_id": key, "name": tool, "arguments": json.dumps(arguments)}]
+    },
+    "AnthropicTools": lambda tool, key, arguments: {
+        "content": [{"type": "tool_use", "id": key, "name": tool, "input": arguments}]
+    },
+}
 
 
-def langchain(store, guarded=True):
-    from langchain.agents import create_agent
+def langchain_model():
+    """A model, and a function that has it make one call and then finish."""
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
-
-    from stayhand.adapters.langchain import GateMiddleware
 
     script = []
 
@@ -45,20 +35,64 @@ def langchain(store, guarded=True):
         def _generate(self, messages, *arguments, **options):
             return ChatResult(generations=[ChatGeneration(message=script.pop(0))])
 
+    def will_call(tool, key, arguments):
+        script.extend([AIMessage("", tool_calls=[{"name": tool, "id": key, "args": arguments}]), AIMessage("Done")])
+
+    return Model(), will_call
+
+
+def pydantic_model():
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    script = []
+
+    async def respond(messages, about):
+        return ModelResponse([script.pop(0)])
+
+    def will_call(tool, key, arguments):
+        script.extend([ToolCallPart(tool, arguments, key), TextPart("Done")])
+
+    return FunctionModel(respond), will_call
+
+
+def openai_script(tool, key, arguments):
+    from agents import RunConfig
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    model = ScriptedModel([[function_call(tool, arguments, call_id=key)], [assistant_message("Done")]])
+    return RunConfig(model=model, tracing_disabled=True)
+
+
+def tool_loop(store, api):
+    from stayhand.adapters import loops
+
     gate, tool = open_desk(store)
-    agent = create_agent(Model(), [tool if guarded else refund], middleware=[GateMiddleware(gate)] if guarded else [])
+    tools = getattr(loops, api)(gate, [tool])
 
     def call(key, text):
-        wanted = {"name": "refund", "id": key, "args": {"order": key, "note": text}}
-        script.extend([AIMessage("", tool_calls=[wanted]), AIMessage("Done")])
+        tools.dispatch(MESSAGES[api]("refund", key, {"order": key, "note": text}))
+
+    return Contestant(call, recorded=actions())
+
+
+def langchain(store, guarded=True):
+    from langchain.agents import create_agent
+
+    from stayhand.adapters.langchain import GateMiddleware
+
+    (gate, tool), (model, will_call) = open_desk(store), langchain_model()
+    agent = create_agent(model, [tool if guarded else refund], middleware=[GateMiddleware(gate)] if guarded else [])
+
+    def call(key, text):
+        will_call("refund", key, {"order": key, "note": text})
         agent.invoke({"messages": ["Go"]})
 
     return Contestant(call, recorded=actions() if guarded else None)
 
 
 def openai_agents(store, guarded=True):
-    from agents import Agent, RunConfig, Runner, function_tool
-    from agents.testing import ScriptedModel, assistant_message, function_call
+    from agents import Agent, Runner, function_tool
 
     from stayhand.adapters.openai_agents import guard
 
@@ -68,31 +102,22 @@ def openai_agents(store, guarded=True):
         guard(agent, gate)
 
     async def call(key, text):
-        wanted = function_call("refund_async", {"order": key, "note": text}, call_id=key)
-        model = ScriptedModel([[wanted], [assistant_message("Done")]])
-        await Runner.run(agent, "Go", run_config=RunConfig(model=model, tracing_disabled=True))
+        await Runner.run(agent, "Go", run_config=openai_script("refund_async", key, {"order": key, "note": text}))
 
     return Contestant(call_async=call, recorded=actions() if guarded else None)
 
 
 def pydantic_ai(store, guarded=True):
     from pydantic_ai import Agent
-    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-    from pydantic_ai.models.function import FunctionModel
 
     from stayhand.adapters.pydantic_ai import GateCapability
 
-    script = []
-
-    async def respond(messages, about):
-        return ModelResponse([script.pop(0)])
-
-    gate, tool = open_desk(store, refund_async)
+    (gate, tool), (model, will_call) = open_desk(store, refund_async), pydantic_model()
     tools, capabilities = ([tool], [GateCapability(gate)]) if guarded else ([refund_async], [])
-    agent = Agent(FunctionModel(respond), tools=tools, capabilities=capabilities)
+    agent = Agent(model, tools=tools, capabilities=capabilities)
 
     async def call(key, text):
-        script.extend([ToolCallPart("refund_async", {"order": key, "note": text}, key), TextPart("Done")])
+        will_call("refund_async", key, {"order": key, "note": text})
         await agent.run("Go")
 
     return Contestant(call_async=call, recorded=actions() if guarded else None)

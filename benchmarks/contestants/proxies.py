@@ -64,18 +64,30 @@ _PROXIES = {
 _connections = []
 
 
-async def through(store, proxy=None, tool="read"):
-    Path("policy.yaml").write_text(json.dumps(_POLICY))
-    program, *arguments = [*_PROXIES[proxy], sys.executable, "-c", _SERVER]
-    clients = asyncio.Queue()
+def proxy_command(*words):
+    """`stayhand mcp`, with what it says of each waiting call kept out of the benchmark's output."""
+    return ["sh", "-c", 'exec "$@" 2>>proxy.log', "sh", sys.executable, "-m", "stayhand", "mcp", *words]
+
+
+async def connect(target, **options):
+    """A client that stays connected to a URL, a server object, or a command that it starts."""
+    if isinstance(target, list):
+        target = StdioServerParameters(command=target[0], args=target[1:], env=dict(os.environ))
+    connected = asyncio.get_running_loop().create_future()
 
     async def stay_connected():
-        async with Client(StdioServerParameters(command=program, args=arguments, env=dict(os.environ))) as client:
-            clients.put_nowait(client)
+        async with Client(target, **options) as client:
+            connected.set_result(client)
             await asyncio.Event().wait()
 
     _connections.append(asyncio.create_task(stay_connected()))  # a client belongs to the task that opened it
-    client = await asyncio.wait_for(clients.get(), 120)
+    done, _ = await asyncio.wait([connected, _connections[-1]], timeout=120, return_when=asyncio.FIRST_COMPLETED)
+    return done.pop().result()
+
+
+async def through(store, proxy=None, tool="read"):
+    Path("policy.yaml").write_text(json.dumps(_POLICY))
+    client = await connect([*_PROXIES[proxy], sys.executable, "-c", _SERVER])
 
     async def call(key, text):
         expect((await client.call_tool(tool, {"key": key, "text": text})).content[0].text, key)
