@@ -110,3 +110,8 @@ def test_calls_that_a_model_got_wrong_are_decided_like_any_other():
     )
     assert fates(decisions) == ["asked", "refused", "refused", "ran"]
     assert [d.code for d in decisions[:2]] == ["unclassified", "invalid_arguments"]
+
+
+def test_runs_that_share_an_id_may_be_for_different_customers():
+    shared = replayer({"route": "run"})
+    assert [fates(replay(shared, mail(), customer=customer)) for customer in ("c1", "c2")] == [["ran"], ["ran"]]
