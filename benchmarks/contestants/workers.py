@@ -1,5 +1,6 @@
 """A `stayhand worker` in another process: how soon it acts, and what it costs when there is nothing to do."""
 
+import os
 import random
 import subprocess
 import sys
@@ -15,7 +16,7 @@ _TIERS = {"asking": {"route": "approve"}, "holding": {"route": "hold", "hold": "
 
 
 def refund(order: str, note: str) -> None:
-    print("started", order, time.time(), flush=True)
+    os.write(1, f"\nstarted {order} {time.time()}\n".encode())  # in one piece: the worker logs to the same pipe
 
 
 def _gate(name):
