@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+from stayhand import Operator
+from stayhand.ledger import marks
 from stayhand.ledger.migrations import MIGRATIONS
 from tests.cli.desk import desk, make_desk  # noqa: F401
 from tests.command_line import stayhand
@@ -39,3 +41,22 @@ def test_it_waits_for_open_actions_to_end(desk):
     waiting = desk.refund(account="zelda_1")
     result = stayhand(*ERASE)
     assert result.code == 1 and waiting.id in result.err and "zelda_1" in all_rows(desk)
+
+
+def test_calls_go_on_during_the_search_and_are_erased_too(desk, monkeypatch):
+    stayhand("cancel", desk.refund("zelda-first", account="zelda_1").id)
+    search, late = marks.borne_by, []
+
+    def call_meanwhile(session, ids):
+        if not late:
+            late.append(desk.call("charge", card="zelda-visa", account="zelda_1").id)
+            with Operator("maria", store=desk.gate.ledger.location) as maria:
+                maria.resolve(late[0], happened=True)
+        return search(session, ids)
+
+    monkeypatch.setattr(marks, "borne_by", call_meanwhile)
+    with Operator("maria", store=desk.gate.ledger.location) as maria:
+        erased = maria.erase("zelda_1", tenant="acme")
+    assert len(erased) == 2 and late[0] in erased
+    assert "zelda" not in all_rows(desk)
+    assert desk.gate.ledger.read(lambda session: search(session, erased)) == []

@@ -52,7 +52,7 @@ class Vault:
 def spellings(secrets: dict[str, Any]) -> list[str]:
     """Each way that a secret might appear in an error or a result, longest first."""
     found = set()
-    for text in _texts([read(value) for value in secrets.values() for read in (shown, unpack)]):
+    for text in set(_texts([read(value) for value in secrets.values() for read in (shown, unpack)])):
         found |= {text, repr(text)[1:-1], encode(text).decode()[1:-1], repr(text.encode())[2:-1]}
     return sorted(found - {""}, key=len, reverse=True)
 

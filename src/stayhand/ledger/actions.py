@@ -151,6 +151,17 @@ def find(
     return [decode(row) for row in session.query(f"{union} ORDER BY 1 {order}", [*parameters, limit])]
 
 
+def ids_of_account(
+    session: Session, gate: str | None, tenant: str, account: str, *, changed_after: int | None = None
+) -> list[str]:
+    """This reads every action, unless it is given the row of the history after which to look."""
+    sql = "SELECT id FROM {actions} WHERE gate = COALESCE(?, gate) AND tenant = ? AND ? IN (account, run_account)"
+    given: list[Any] = [gate, tenant, account]
+    if changed_after is not None:
+        sql, given = sql + " AND id IN (SELECT action_id FROM {history} WHERE seq > ?)", [*given, changed_after]
+    return [action_id for (action_id,) in session.query(sql, given)]
+
+
 def horizon(session: Session, count: int, before: str | None) -> str | None:
     """The id that lies `count` actions back, if there are that many."""
     sql = "SELECT id FROM {actions} WHERE id < ? ORDER BY id DESC LIMIT 1 OFFSET ?"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from stayhand.ledger.session import Session, each
+from stayhand.ledger.session import Row, Session, each
 
 _BEARER = "(SELECT action_id FROM {marks} WHERE mark = e.value ORDER BY n DESC LIMIT 1)"
 _NEWEST = f"SELECT e.value, {_BEARER} FROM {{each}} e WHERE {_BEARER} IS NOT NULL"
@@ -23,8 +23,14 @@ def remove(session: Session, marks: Sequence[str], action_id: str) -> None:
     )
 
 
-def forget(session: Session, ids: Sequence[str]) -> None:
-    session.write("DELETE FROM {marks} WHERE action_id IN (SELECT value FROM {each})", (each(ids),))
+def borne_by(session: Session, ids: Sequence[str]) -> list[Row]:
+    """For `forget`. This reads every mark."""
+    sql = "SELECT mark, n, action_id FROM {marks} WHERE action_id IN (SELECT value FROM {each})"
+    return session.query(sql, (each(ids),)) if ids else []
+
+
+def forget(session: Session, rows: Sequence[Row]) -> None:
+    session.write_many("DELETE FROM {marks} WHERE mark = ? AND n = ? AND action_id = ?", rows)
 
 
 def newest(session: Session, marks: Sequence[str]) -> dict[str, str]:

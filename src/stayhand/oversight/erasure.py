@@ -1,33 +1,59 @@
 """Removing one account's personal data, and leaving the audit chain verifiable."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
-from stayhand.ledger import actions, chain, history, manual, marks
-from stayhand.ledger.session import Session
+from stayhand.ledger import actions, chain, history, manual, marks, recounts
+from stayhand.ledger.session import EVERYTHING, Row, Session
+from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action, Call
 from stayhand.model.effect import Effect
 from stayhand.model.errors import Error
 from stayhand.model.run import Run
 from stayhand.model.status import OPEN
 from stayhand.model.text import listed
-from stayhand.oversight.lapses import lapse
+from stayhand.oversight.lapses import fresh
 
 
-def erase(session: Session, gate: str | None, tenant: str, account: str, by: str, via: str) -> list[str]:
-    """The session excludes every other writer."""
-    theirs = [lapse(session, action) for action in _belonging_to(session, gate, tenant, account)]
+class _Owner(NamedTuple):
+    gate: str | None
+    tenant: str
+    account: str
+
+
+def erase(ledger: Ledger, gate: str | None, tenant: str, account: str, by: str, via: str) -> list[str]:
+    """The search reads the whole ledger, so it holds no lock. What changes meanwhile is found in the history."""
+    owner, since = _Owner(gate, tenant, account), ledger.transact(EVERYTHING, recounts.last_event)
+
+    def search(session: Session) -> tuple[list[str], list[Row]]:
+        ids = actions.ids_of_account(session, *owner)
+        return ids, marks.borne_by(session, ids)
+
+    def finish(session: Session) -> list[str]:
+        changed = actions.ids_of_account(session, *owner, changed_after=since)
+        erased = _erase(session, owner, [*found, *changed], by, via)
+        marks.forget(session, [*borne, *marks.borne_by(session, changed)])
+        return erased
+
+    found, borne = ledger.read(search, snapshot=True)
+    chain.seal_all(ledger, seconds=10)
+    return ledger.transact(EVERYTHING, finish)
+
+
+def _erase(session: Session, owner: _Owner, found: list[str], by: str, via: str) -> list[str]:
+    theirs = [fresh(session, action_id) for action_id in _with_their_plans(session, found)]
     unfinished = [action for action in theirs if action.status in OPEN or _may_be_purged(action, session.now)]
     if unfinished:
         states = [f"{a.id} ({a.status if a.status in OPEN else 'not yet purged'})" for a in unfinished]
-        raise Error(f"cannot erase {account} until its actions have ended: {listed(states)}")
+        raise Error(f"cannot erase {owner.account} until its actions have ended: {listed(states)}")
     while chain.seal(session):
         pass
     ids = [action.id for action in theirs]
     history.blank(session, ids)
     for action in theirs:
         actions.save(session, action, _emptied(action), event=chain.ERASED, by=by, via=via)
-    marks.forget(session, ids)
-    return ids + manual.erase(session, gate, tenant, account, by, via)
+    return ids + manual.erase(session, *owner, by, via)
 
 
 def _may_be_purged(action: Action, now: int) -> bool:
@@ -36,15 +62,11 @@ def _may_be_purged(action: Action, now: int) -> bool:
     return action.awaits_purge and action.call.purgeable and not stranded
 
 
-def _belonging_to(session: Session, gate: str | None, tenant: str, account: str) -> list[Action]:
-    found = {
-        action.id: action
-        for column in ("account", "run_account")
-        for action in actions.scan(session, equal={"gate": gate, "tenant": tenant, column: account})
-    }
+def _with_their_plans(session: Session, ids: list[str]) -> list[str]:
+    found = actions.get_many(session, ids)
     # A plan's summary quotes its steps, whoever else's they are.
     found |= actions.get_many(session, [action.plan for action in found.values() if action.plan])
-    return [action for action in found.values() if not action.erased]
+    return sorted(action.id for action in found.values() if not action.erased)
 
 
 def _emptied(action: Action) -> Action:

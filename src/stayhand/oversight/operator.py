@@ -196,9 +196,7 @@ class Operator:
     def erase(self, account: str, *, tenant: str = "default", gate: str | None = None) -> list[str]:
         """Remove an account's personal data from the ledger, for good. Gives the ids of its actions."""
         account, tenant = identifier(account, "an account"), identifier(tenant, "a tenant")
-        erased = self.ledger.transact(
-            EVERYTHING, lambda session: erasure.erase(session, gate, tenant, account, self.name, self._via)
-        )
+        erased = erasure.erase(self.ledger, gate, tenant, account, self.name, self._via)
         self.ledger.driver.scrub()
         return erased
 
