@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from contextvars import Context
 
 import pytest
 
@@ -210,3 +211,25 @@ def test_several_threads_may_close_a_gate_at_once(shop):
     for _ in range(5):
         shop.gate.start()
         assert together(*[shop.gate.close] * 4) == [True] * 4
+
+
+@sqlite_only
+def test_work_looks_again_if_a_job_ended_while_it_looked(make_gate, maria, monkeypatch):
+    """Undoing a run is a chain, in which each undo makes the next one due."""
+    shop = Shop(make_gate(policy("run", top={"default": "run"})))
+    with shop.gate.run(id="r"):
+        done = [shop.set_plan(customer, "pro") for customer in "xy"]
+    maria.undo_run("r")
+    worker = shop.gate._life.worker
+    (first,), due = worker._due([], [], 10), worker._due
+    worker._take(first)  # as the background would
+
+    def end_it_meanwhile(*arguments):
+        monkeypatch.setattr(worker, "_due", due)
+        found = due(*arguments)
+        Context().run(worker._do, first)
+        return found
+
+    monkeypatch.setattr(worker, "_due", end_it_meanwhile)
+    shop.gate.work()
+    assert [maria.peek(outcome.id).status for outcome in done] == ["undone"] * 2

@@ -48,6 +48,7 @@ class Worker:
         self._nudge, self._stopping = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self._concurrency = CONCURRENCY
+        self._ended = 0  # jobs
 
     @property
     def in_background(self) -> bool:
@@ -79,14 +80,15 @@ class Worker:
         count, tried = 0, set[tuple[str, int]]()
         while not until():
             self._lapse()
-            skip = [*self._running, *self._core.driving]
+            ended, skip = self._ended, [*self._running, *self._core.driving]
             jobs = [job for job in self._due(skip, [], 10_000) if (job.key, job.version) not in tried]
             for job in jobs:
                 tried.add((job.key, job.version))
                 if not until() and self._take(job):
                     count += Context().run(self._do, job)
             if not jobs:
-                if not self._running or _inside.get() is self:
+                # One that ended since the look may have made another due.
+                if not (self._running or self._ended != ended) or _inside.get() is self:
                     break
                 self._wait_for(set(self._running), None)
         return count
@@ -184,6 +186,7 @@ class Worker:
         finally:
             with self._changed:
                 self._note_try(job, tries, succeeded)
+                self._ended += 1
                 del self._running[job.key]
                 self._changed.notify_all()
             signals.announce(job.key)
