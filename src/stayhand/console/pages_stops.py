@@ -6,7 +6,9 @@ from fastapi import APIRouter, Form, Request, Response
 
 from stayhand.console.access import SignedIn
 from stayhand.console.rendering import is_refresh, redirect, render
+from stayhand.ledger import registry
 from stayhand.model.status import ACTIVE
+from stayhand.model.vocabulary import PLAN_TOOL, UNDO_TOOL
 from stayhand.oversight.stopping import Due
 
 router = APIRouter()
@@ -19,11 +21,12 @@ _RECENT = 500
 @router.get("/stops")
 def stops(request: Request, person: SignedIn) -> Response:
     # Chosen, never typed: a stop on a misspelt name would stop nothing.
-    recent = [] if is_refresh(request) else person.actions(limit=_RECENT)
+    tenants, most = person.member.tenants, 0 if is_refresh(request) else _RECENT
+    recent = person.ledger.read(lambda session: registry.recent_names(session, tenants, most), snapshot=True)
     choices = {
-        "gate": {card.gate for card in recent},
-        "tool": {card.tool for card in recent if not card.is_composite},
-        "tenant": {card.run.tenant for card in recent}.union(person.member.tenants or ()),
+        "gate": {gate for gate, _, _ in recent},
+        "tool": {tool for _, tool, _ in recent} - {PLAN_TOOL, UNDO_TOOL},
+        "tenant": {tenant for _, _, tenant in recent}.union(tenants or ()),
     }
     switches = person.switches()
     running = [

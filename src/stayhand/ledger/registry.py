@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from stayhand.ledger import actions, history, signatures
-from stayhand.ledger.session import Session, each
+from stayhand.ledger.session import Row, Session, each
 from stayhand.model.action import LEASE
 from stayhand.model.instants import DAY
 from stayhand.model.status import WAITING
@@ -67,6 +67,13 @@ def tools_seen(session: Session) -> dict[str, set[str]]:
     for gate, tools in session.query("SELECT gate, tools FROM {workers}"):
         seen.setdefault(gate, set()).update(msgspec.json.decode(tools))
     return seen
+
+
+def recent_names(session: Session, tenants: Iterable[str] | None, most: int) -> list[Row]:
+    """The gate, tool and tenant of the newest actions, without reading their arguments."""
+    where, given = ("1 = 1", []) if tenants is None else ("tenant IN (SELECT value FROM {each})", [each(tenants)])
+    sql = f"SELECT gate, tool, tenant FROM {{actions}} WHERE {where} ORDER BY id DESC LIMIT ?"
+    return session.query(sql, [*given, most])
 
 
 def queue(session: Session, gate: str) -> dict[str, tuple[int, int]]:
