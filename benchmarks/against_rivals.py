@@ -136,6 +136,7 @@ def mcp(track):
         "stayhand, a recorded write": {"proxy": "stayhand", "tool": "write"},
         **({"FastMCP, guarding nothing": {"proxy": "fastmcp"}} if track.rivals else {}),
         "floor: a relay that parses each line": {"proxy": "relay"},
+        "floor: one that also syncs each line to SQLite": {"proxy": "recording relay"},
     }
     entries = {name: Entry("proxies:through", options, (SMALL, LARGE)) for name, options in paths.items()}
     results = track.race(entries, rounds=9, seconds=0.15)

@@ -44,11 +44,13 @@ def langchain_model():
 def pydantic_model():
     from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.usage import RequestUsage
 
     script = []
 
     async def respond(messages, about):
-        return ModelResponse([script.pop(0)])
+        # With no usage given, it counts the words of every message, which takes longer than all the rest.
+        return ModelResponse([script.pop(0)], usage=RequestUsage(input_tokens=1))
 
     def will_call(tool, key, arguments):
         script.extend([ToolCallPart(tool, arguments, key), TextPart("Done")])

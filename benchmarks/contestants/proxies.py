@@ -42,12 +42,17 @@ async def main():
 asyncio.run(main())
 """
 _RELAY = """
-import json, subprocess, sys, threading
+import json, sqlite3, subprocess, sys, threading
+
+log = sqlite3.connect("relay.db", isolation_level=None, check_same_thread=False)
+log.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (line)")
 
 def copy(lines, to):
     with to:
         for line in lines:
             json.loads(line)
+            if RECORDS:
+                log.execute("INSERT INTO log VALUES (?)", (line,))
             to.write(line)
             to.flush()
 
@@ -57,7 +62,8 @@ copy(sys.stdin.buffer, server.stdin)
 """
 _PROXIES = {
     None: [],
-    "relay": [sys.executable, "-c", _RELAY],
+    "relay": [sys.executable, "-c", f"RECORDS = False{_RELAY}"],
+    "recording relay": [sys.executable, "-c", f"RECORDS = True{_RELAY}"],
     "fastmcp": [str(RIVALS_PYTHON), "-c", _FASTMCP],
     "stayhand": [sys.executable, "-m", "stayhand", "mcp", "--policy", "policy.yaml", "--name", "benchmark", "--"],
 }
