@@ -9,7 +9,7 @@ from stayhand.mcp.naming import gate_name
 from tests.mcp.guarding import stayhand
 from tests.mcp.talking import fixture_server, outcome, received
 
-FILES = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/docs"]
+PAY = ["npx", "-y", "@acme/server-pay"]
 
 
 def with_key(key, **more):
@@ -17,17 +17,40 @@ def with_key(key, **more):
 
 
 def test_a_name_follows_the_folder_the_variables_and_the_headers(tmp_path, monkeypatch):
-    names = [gate_name(FILES)]
-    assert names[0].startswith("filesystem-")
+    names = [gate_name(PAY)]
+    assert names[0].startswith("pay-")
     for incidental in ("PATH", "TERM_SESSION_ID", "SSH_AUTH_SOCK", "CLAUDE_CODE_SESSION_ID", "STAYHAND_OPERATOR"):
         monkeypatch.setenv(incidental, "another")
-    assert gate_name(FILES) == names[0]
+    for habit in ("VIRTUAL_ENV", "CONDA_PREFIX", "NVM_BIN", "EDITOR"):
+        monkeypatch.setenv(habit, "another")
+    assert gate_name(PAY) == names[0]
     monkeypatch.chdir(tmp_path)
-    names.append(gate_name(FILES))
+    names.append(gate_name(PAY))
     monkeypatch.setenv("ANYTHING", "live")
-    names.append(gate_name(FILES))
+    names.append(gate_name(PAY))
     names += [gate_name(["https://example.com/mcp"], {"authorization": key}) for key in ("test", "live")]
     assert len(set(names)) == 5
+
+
+@pytest.mark.parametrize(
+    ("command", "counted"),
+    [
+        ("npx -y @modelcontextprotocol/server-filesystem ~/docs", {"HOME"}),
+        ("/usr/bin/npx @modelcontextprotocol/server-memory@latest", {"HOME", "MEMORY_FILE_PATH"}),
+        ("uvx mcp-server-git", {"HOME", "GIT_DIR"}),
+        ("/opt/bin/mcp-server-sqlite --db-path a.db", {"HOME"}),
+        ("uvx mcp-server-github", None),
+        ("npx @acme/server-filesystem", None),
+        ("docker run mcp-server-git", None),
+    ],
+)
+def test_a_reference_server_is_named_by_only_the_variables_that_it_reads(monkeypatch, command, counted):
+    variables, changed = {"HOME", "GIT_DIR", "MEMORY_FILE_PATH", "AWS_PROFILE"}, set()
+    for variable in variables:
+        before = gate_name(command.split())
+        monkeypatch.setenv(variable, "another")
+        changed |= {variable} if gate_name(command.split()) != before else set()
+    assert changed == (counted or variables)
 
 
 def test_another_key_neither_joins_nor_carries_out_an_action_and_a_restart_does(start, person):

@@ -28,8 +28,9 @@ def refuse_a_fresh_start(gate: Gate) -> None:
     if at_stake := gate.ledger.read(lambda session: _at_stake(session, gate)):
         choices = [f"--name {shlex.quote(name)}, which has {what}" for name, what in at_stake.items()]
         raise BadInput(
-            "this server has run with another key, environment, folder or version, so say which gate it is. "
-            f"If it is the same server and account, go on with {'; or '.join(choices)}. "
+            "the proxy has not started: this server has run with other environment variables, or another key, folder "
+            "or version. Name it once, after `mcp` in the command that starts the proxy, and no change will ask again. "
+            f"If it is the same server and account, add {'; or '.join(choices)}. "
             f"If it is another, add --name {shlex.quote(gate.name)}, or a name of your own"
         )
 

@@ -25,8 +25,14 @@ _INCIDENTAL = """
     HOSTNAME INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID MEMORY_PRESSURE_* TRACEPARENT TRACESTATE
     VIRTUAL_ENV_PROMPT VSCODE_* ELECTRON_* GIT_ASKPASS CURSOR_TRACE_ID
     CLAUDECODE CLAUDE_CODE_* CLAUDE_PROJECT_DIR CLAUDE_PID CLAUDE_EFFORT AI_AGENT
+    EDITOR VISUAL PAGER MANPAGER GIT_EDITOR GIT_PAGER LESS* LSCOLORS CLICOLOR* NO_COLOR FORCE_COLOR
+    VIRTUAL_ENV CONDA_PREFIX* CONDA_DEFAULT_ENV CONDA_SHLVL CONDA_PROMPT_MODIFIER PYENV_* NVM_* UV_RUN_RECURSION_DEPTH
 """
 _is_incidental = re.compile("|".join(map(fnmatch.translate, _INCIDENTAL.split())), re.IGNORECASE).match
+# The reference servers have no accounts, and read only these. Behind another launcher, any variable may matter.
+_READ_BY = {"filesystem": (), "sqlite": (), "git": ("GIT_",), "memory": ("MEMORY_FILE_PATH",)}
+_REFERENCE = re.compile(r"(?:@modelcontextprotocol/|(?:.*/)?mcp-)server-(\w+)")
+_LAUNCHERS = ("npx", "bunx", "uvx", "-y", "--yes")
 _VERSION = re.compile(r"(?<=\w)(?:@|==)(?:latest|v?\d[\w.-]*)")
 
 
@@ -47,7 +53,12 @@ def settings(command: Sequence[str], headers: Mapping[str, str] | None = None) -
     """What a server is given besides its command: headers at a URL, and otherwise variables."""
     if is_url(command):
         return dict(headers or {})
-    return {name: value for name, value in os.environ.items() if not _is_incidental(name)}
+    given = {name: value for name, value in os.environ.items() if not _is_incidental(name)}
+    program = next((word for word in command if Path(word).name not in _LAUNCHERS), "")
+    if (reference := _REFERENCE.fullmatch(_VERSION.sub("", program))) and reference[1] in _READ_BY:
+        prefixes = _READ_BY[reference[1]]
+        return {name: value for name, value in given.items() if name == "HOME" or name.startswith(prefixes)}
+    return given
 
 
 def digest(command: Sequence[str], given: Mapping[str, str]) -> str:
