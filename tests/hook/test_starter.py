@@ -61,6 +61,10 @@ ORDINARY = [
     "ls\n\\ls -l",
     "docker run \\\n  --rm\\\n  image",
     "printf $'\\033[0m\\x00'",
+    "python3 - <<'EOF' 2>&1 | tail -5\nprint(1)\nEOF",
+    "python3 - <<EOF; echo done\nprint(1)\nEOF",
+    "cat <<'EOF' > a.sh; chmod +x a.sh\nrm -rf build\nEOF",
+    "stayhand hook policy",
     "stayhand list --json",
     "stayhand policy check policy.yaml",
     "stayhand approve --help",
@@ -83,6 +87,8 @@ ASKS = {
     ],
     "recursive_delete": [
         "rm -rf build",
+        "bash <<'EOF' 2>&1 | tail\nrm -rf build\nEOF",
+        "cat <<EOF >a; rm -rf build\ntext\nEOF",
         "rm build -R",
         "rm --recursive build",
         '\\rm "-r" build',
@@ -143,6 +149,7 @@ REFUSED = {
         'sqlite3 "$STAYHAND_STORE" .tables',
         "dd of=../default.db-wal",
         "echo > link.json",
+        "cat <<EOF > link.json; ls\n{}\nEOF",
         f"truncate -s0 {STARTER_POLICY}",
     ],
 }

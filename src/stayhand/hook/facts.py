@@ -28,7 +28,7 @@ _PUBLISH = {
 }
 _GIT_VALUES = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 _ONLY_LOOKS = (["list"], ["show"], ["doctor"], ["review"], ["replay"], ["report"], ["power"], ["audit"])
-_ONLY_LOOKS_TOO = (["policy", "check"], ["policy", "explain"], ["policy", "diff"], ["policy", "schema"])
+_ONLY_LOOKS_TOO = (["hook", "policy"], *(["policy", word] for word in ("check", "explain", "diff", "schema")))
 
 _READERS = {"cat", "head", "tail", "less", "more", "grep", "rg", "ls", "wc", "diff", "cmp", "stat", "file", "du", "jq"}
 _READERS |= {"echo", "printf", "test", "realpath", "readlink", "dirname", "basename", "cd", "pushd", "stayhand"}

@@ -16,6 +16,9 @@ except ImportError as error:
 MOST_BYTES = 1024 * 1024
 _ESCAPE = re.compile(r"\\([nt\\']|x[0-9a-fA-F]{2}|u00[0-9a-fA-F]{2}|[0-3]?[0-7]{1,2})")
 _NO_GAP = re.compile(rb"\A(\\\n)+\Z|(?<!\\)\n")  # inside one word, or between two commands
+_AFTER_HEREDOC = re.compile(
+    rb"""(?<!<)(<<-? ?['"]?\w+['"]?)((?: +[\d&]?>>?&? ?[\w./~-]+)*)(?: *(;)(?= *[\w./])|(?=[ |\n]))"""
+)
 _ENDS_IN_A_COMMAND = ("list", "pipeline", "negated_command")
 
 
@@ -44,6 +47,8 @@ def parse(text: str) -> Script:
         # The grammar runs a line that starts with a backslash into the one before, and splits a continued word.
         source = re.sub(rb"\n(?=\\[^\n])", b"\n ", re.sub(rb"(?<=[\w-])\\\n(?=[\w-])", b"", source))
         root = parser.parse(source).root_node
+    if root.has_error and (eased := _AFTER_HEREDOC.sub(_ease, source)) != source:
+        source, root = eased, parser.parse(eased).root_node
     commands: list[Command] = []
     written: list[str] = []
     redirects: dict[int, list[Node]] = {}
@@ -59,6 +64,12 @@ def parse(text: str) -> Script:
         elif node.type == "heredoc_redirect":
             commands += _backquoted(node)
     return Script(commands, written, not (root.has_error or _misread(root, source)))
+
+
+def _ease(found: re.Match[bytes]) -> bytes:
+    """After a here-document's marker, the grammar takes no `;`, and no redirection before a pipe."""
+    marker, redirects, semicolon = found.groups()
+    return b"%s %s%s" % (redirects, marker, b" && " if semicolon else b"")
 
 
 def _misread(root: Node, source: bytes) -> bool:
