@@ -134,6 +134,19 @@ def test_undo_of_a_run_says_what_is_left(desk):
     assert stayhand("undo").code == stayhand("undo", "--run", "nope").code == 2
 
 
+def test_a_long_run_that_is_undone_is_summed_up(desk):
+    for number in range(12):
+        desk.call("archive", doc=str(number))
+    desk.gate.start()
+    out = stayhand("undo", "--run", "ticket-1").out
+    assert ("12 of 12" in out, out.count("act_"), "And 2 more." in out) == (True, 10, True)
+
+
+def test_a_call_with_no_preview_or_run_is_named_once(make_gate):
+    make_gate(store=None).tool("final", name="send_email")(lambda to: None)("sam")
+    assert stayhand("list").out.count("send_email") == 1
+
+
 @pytest.mark.parametrize(
     ("due", "status"), [("ask", "awaiting_approval"), ("release", "ready"), ("cancel", "cancelled")]
 )

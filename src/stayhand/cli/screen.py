@@ -63,11 +63,9 @@ def print_entry(card: "Card", why: str | None = None, *, brief: bool = False) ->
     what = card.headline if card.headline != card.tool else call_text(card.tool, card.arguments)
     say(shorten(what, 200), label="  ")
     whose = f" for {card.owner}" if card.account or card.run.tenant != DEFAULT_TENANT else ""
-    say(
-        shorten(card.tool + whose + ("" if card.run.implicit else f", run {card.run_id}"), 200),
-        "dim",
-        label="  ",
-    )
+    where = whose + ("" if card.run.implicit else f", run {card.run_id}")
+    if where or card.headline != card.tool:  # else the line above has said it all
+        say(shorten(card.tool + where, 200), "dim", label="  ")
     why = why or card.error or ("" if brief else "; ".join(card.why))
     if why:
         say(shorten(why, 200), label="  why: ")

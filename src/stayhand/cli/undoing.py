@@ -26,6 +26,7 @@ from stayhand.model.text import visible
 from stayhand.oversight.card import Card
 from stayhand.oversight.operator import Operator, RunUndone
 
+_MOST_RESTORED = 10
 _OFFSET = "Offset by a second action. The first still happened, and others may see both."
 _VERDICTS = {
     "undone": "Undone. The earlier state is restored.",
@@ -135,7 +136,12 @@ def _report_run(operator: Operator, run: RunUndone, needs_server: str | None, st
     back, total = sum(card.status == "undone" for card in run.undoing), len(run.undoing) + len(run.left)
     say(f"Taken back: {back} of {total}." if total else "Nothing in this run is in effect.", "bold")
     for verdict in dict.fromkeys(map(_verdict, run.undoing)):
-        print_entries(verdict, [card for card in run.undoing if _verdict(card) == verdict])
+        alike = [card for card in run.undoing if _verdict(card) == verdict]
+        # Hundreds that went well would scroll the count, and any that did not, off the screen.
+        shown = alike[:_MOST_RESTORED] if verdict == _VERDICTS["undone"] else alike
+        print_entries(verdict, shown)
+        if len(shown) < len(alike):
+            say(f"And {len(alike) - len(shown)} more.")
     print_entries("Cancelled before it ran.", run.cancelled)
     if run.left:
         say()
