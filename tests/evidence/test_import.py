@@ -81,8 +81,35 @@ def test_twins_are_both_kept_and_a_later_export_adds_only_what_is_new(run, gate)
 def test_importing_again_does_not_bring_back_an_erased_account(run, gate, maria):
     run(CLEAN)
     assert len(maria.erase("cus_1")) == 1
-    run(CLEAN)
+    later = run(CLEAN + "2026-12-15T10:00:00Z,cancel_plan,cus_3\n", "--json")
+    assert (later["added"], later["already_there"], later["withheld"]) == (1, 1, 1)
+    assert "was erased and must not come back: line 2." in later["notes"][0]
     assert "cus_1" not in str(manual_rows(gate))
+
+
+def test_nothing_that_stays_of_an_erased_row_can_confirm_a_guess(run, gate, maria, store):
+    run(CLEAN)
+    ((id_before, arguments),) = (row[1:] for row in manual_rows(gate, "account, id, arguments") if row[0] == "cus_1")
+    maria.erase("cus_1")
+    kept = gate.ledger.read(lambda s: [s.query("SELECT * FROM {manual}"), s.query("SELECT * FROM {history}")])
+    assert json.loads(arguments)["row"] not in str(kept)
+    assert maria.audit.verify().problems == []
+
+    gate.ledger.transact(None, lambda session: session.write("DELETE FROM {manual}"))
+    run(CLEAN)
+    assert (id_before,) not in manual_rows(gate, "id")  # so the id does not follow from the data
+
+
+@on_both
+@pytest.mark.parametrize("again", ["--dates day-first --timezone Asia/Tokyo", "--dates month-first --timezone UTC"])
+def test_reading_the_times_another_way_adds_only_what_is_new(run, gate, maria, again):
+    content = "at,tool,account\n01/02/2026 09:30,a,cus_1\n01/02/2026 09:30,a,cus_1\n03/04/2026 10:00,a,cus_2\n"
+    run(content, "--dates", "day-first", "--timezone", "UTC")
+    maria.erase("cus_2")
+    later = run(content + "05/06/2026 09:30,a,cus_1\n", "--json", *again.split())
+    assert (later["added"], later["already_there"], later["withheld"]) == (1, 2, 1)
+    assert "another --timezone or --dates, and left at those times: 2 rows" in later["notes"][0]
+    assert len(manual_rows(gate)) == 4
 
 
 @pytest.mark.parametrize(
@@ -118,11 +145,15 @@ def test_options_settle_it_and_other_columns_are_not_kept(run, gate):
     options += " --dates day-first --timezone Europe/Berlin --took-in minutes --encoding cp1252 --json"
     assert run(content, *options.split())["ignored"] == ["Passwort", "Note"]
     at = to_instant(datetime(2026, 7, 1, 8, tzinfo=UTC))
-    assert manual_rows(gate, "at, account, took, words, arguments") == [(at, "José", 120 * SECOND, None, "{}")]
+    assert manual_rows(gate, "at, account, took, words") == [(at, "José", 120 * SECOND, None)]
+    assert "hunter22" not in str(manual_rows(gate, "*"))
     assert "did you mean `Kunde`" in run(content, *options.replace("Kunde", "Kunden").split())[1]
 
 
-@pytest.mark.parametrize(("limit", "most", "said"), [("MOST_ROWS", 1, "more than 1 rows"), ("MOST_BYTES", 9, "larger")])
+@pytest.mark.parametrize(
+    ("limit", "most", "said"),
+    [("MOST_ROWS", 1, "more than 1 rows"), ("MOST_BYTES", 9, "larger"), ("MOST_COLUMNS", 5, "more than 5 columns")],
+)
 def test_a_file_past_a_limit_is_refused(run, monkeypatch, limit, most, said):
     monkeypatch.setattr(importing_files, limit, most)
     assert said in run(CLEAN)[1]

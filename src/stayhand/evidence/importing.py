@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,10 +14,11 @@ import msgspec
 
 from stayhand.evidence import importing_values as values
 from stayhand.evidence.importing_files import Export, Row, spelling
+from stayhand.evidence.importing_repeats import Candidate, Sorted, sort_out
 from stayhand.ledger import chain, history, manual, registry, rollouts
 from stayhand.ledger.session import Session
 from stayhand.ledger.store import Ledger
-from stayhand.model.action import short_hash
+from stayhand.model.action import new_id, short_hash
 from stayhand.model.effect import distinct
 from stayhand.model.errors import BadInput, LedgerUnavailable
 from stayhand.model.instants import DAY, to_datetime
@@ -51,6 +52,7 @@ class Imported(msgspec.Struct, kw_only=True):
     rows: int
     added: int
     already_there: int
+    withheld: int  # they may be erased records
     dry_run: bool
     first: datetime
     last: datetime
@@ -71,40 +73,51 @@ def import_file(
     export = Export(path, options.encoding, options.columns)
     rows = export.rows()
     reader = ledger.read(lambda session: _Reader(session, options, rows, export.separator))
-    records = []
+    candidates = []
     for row in progress(rows):
         try:
-            records.append(reader.record(row))
+            candidates.append(reader.candidate(row))
         except BadInput as error:
             raise export.error(row.line, f"{error}. Nothing was imported") from None
+    records = [candidate.record for candidate in candidates]
 
-    def unseen(session: Session) -> list[manual.Record]:
-        known = manual.known(session, [record.id for record in records])
-        return sorted((record for record in records if record.id not in known), key=lambda record: record.id)
+    def look(session: Session) -> Sorted:
+        return sort_out(session, reader.gate, candidates)
 
-    def write(session: Session) -> list[manual.Record]:
-        if new := unseen(session):
-            manual.add(session, new)
-            history.note(session, "imported", {"gate": reader.gate, "records": len(new)}, by=by)
-        return new
+    def write(session: Session) -> Sorted:
+        found = look(session)
+        if found.new:
+            manual.add(session, found.new)
+            reading = {"dates": reader.order, "timezone": options.timezone}
+            history.note(session, "imported", {"gate": reader.gate, "records": len(found.new), **reading}, by=by)
+        return found
 
-    added = len(ledger.read(unseen) if options.dry_run else ledger.transact(_LOCK, write))
+    found = ledger.read(look) if options.dry_run else ledger.transact(_LOCK, write)
     if not options.dry_run:
         with suppress(LedgerUnavailable):  # the rows are in, and any later process can seal them
             chain.seal_all(ledger)
     return Imported(
         gate=reader.gate,
         rows=len(records),
-        added=added,
-        already_there=len(records) - added,
+        added=len(found.new),
+        already_there=len(records) - len(found.new) - len(found.withheld),
+        withheld=len(found.withheld),
         dry_run=options.dry_run,
         first=to_datetime(min(record.at for record in records)),
         last=to_datetime(max(record.at for record in records)),
         tools=dict(Counter(record.tool for record in records)),
         columns={name: heading for row in rows for name, heading in row.headings.items()},
         ignored=list(export.ignored),
-        notes=reader.notes(records),
+        notes=[*_repeat_notes(found), *reader.notes(records)],
     )
+
+
+def _repeat_notes(found: Sorted) -> Iterator[str]:
+    if found.retimed:
+        yield f"Imported before with another --timezone or --dates, and left at those times: {found.retimed:,} rows."
+    if found.withheld:
+        lines = listed([str(line) for line in found.withheld])
+        yield f"Left out, since a record at the same time was erased and must not come back: line {lines}."
 
 
 class _Reader:
@@ -121,10 +134,12 @@ class _Reader:
         self._by_spelling = {spelling(tool): tool for tool in sorted(self._tools) if "*" not in tool}
         self._options, self._now, self._points_may_group = options, session.now, separator == ";"
         self._zone = values.time_zone(options.timezone) if options.timezone else None
-        self._order = options.dates or values.order_shown_by(str(row.cells.get("at")) for row in rows)
-        self._seen = Counter[str]()
+        self.order = options.dates or values.order_shown_by(str(row.cells.get("at")) for row in rows)
+        earlier = [note for note in manual.imports(session) if note["gate"] == self.gate]
+        readings = {(note.get("dates"), note.get("timezone")) for note in earlier} - {(self.order, options.timezone)}
+        self._other_readings = [(order, values.time_zone(zone) if zone else None) for order, zone in readings]
 
-    def record(self, row: Row) -> manual.Record:
+    def candidate(self, row: Row) -> Candidate:
         options, given = self._options, row.cells.get("target")
         cell = {name: _text(name, value) for name, value in row.cells.items() if name != "target"}
         if not (when := cell.get("at")):
@@ -138,13 +153,14 @@ class _Reader:
         tenant = cell.get("tenant") or options.tenant
         if not tenant and self._tenants and DEFAULT_TENANT not in self._tenants:
             raise BadInput(f"it names no tenant, and the gate works for {listed(sorted(self._tenants))}; add --tenant")
+        zone = values.zone_in(row.headings["at"])
         record = manual.Record(
-            id="",
+            id=new_id(manual.IMPORTED),
             gate=self.gate,
             tool=tool,
             tenant=tenant or DEFAULT_TENANT,
             origin=unicodedata.normalize("NFKC", cell.get("origin") or options.origin).lower(),
-            at=values.read_instant(when, self._order, values.zone_in(row.headings["at"]) or self._zone),
+            at=values.read_instant(when, self.order, zone or self._zone),
             account=cell.get("account"),
             actor=cell.get("actor"),
             reason_code=reason,
@@ -152,22 +168,18 @@ class _Reader:
             took=self._took(cell.get("took"), row),
             targets=distinct([_text("target", item) for item in (given if isinstance(given, list) else [given])]),
         )
-        record.id = self._identify(record, cell.get("id"))
-        return record
+        record.arguments = {manual.ROW: _identity(record, cell.get("id"))}
+        other_times = []
+        for order, other_zone in self._other_readings:
+            with suppress(BadInput):  # then that import cannot have held this row
+                other_times.append(values.read_instant(when, order, zone or other_zone))
+        return Candidate(row.line, record, other_times)
 
     def _took(self, text: str | None, row: Row) -> int | None:
         if text is None:
             return None
         unit = self._options.took_in or values.unit_in(row.headings["took"])
         return values.read_duration(text, unit, points_may_group=self._points_may_group)
-
-    def _identify(self, record: manual.Record, source_id: str | None) -> str:
-        """By what a later export will not have edited. Twins are numbered, so both are kept, and neither twice."""
-        named = (source_id, record.account, *sorted(record.targets))
-        what = named if any(named) else (record.origin, record.actor, record.reason_code, record.words)
-        same = short_hash(record.gate, record.tenant, record.tool, record.at, what)
-        self._seen[same] += 1
-        return f"man_{same}_{self._seen[same]}"
 
     def notes(self, records: Sequence[manual.Record]) -> list[str]:
         notes = []
@@ -178,8 +190,8 @@ class _Reader:
             notes.append(f"The gate has not seen {listed(new)}; {hint}")
         if self._tenants and (new := sorted({record.tenant for record in records} - self._tenants)):
             notes.append(f"The gate has not worked for the tenant {listed(new)}.")
-        if self._order and not self._options.dates:
-            notes.append(f"Dates were read as {self._order}, since some can be read no other way.")
+        if self.order and not self._options.dates:
+            notes.append(f"Dates were read as {self.order}, since some can be read no other way.")
         for count, what in (
             (sum(record.at > self._now + DAY for record in records), "Dated in the future"),
             (sum(not record.targets for record in records), "With no target, so matched to shadow calls by account"),
@@ -187,6 +199,12 @@ class _Reader:
         ):
             notes += [f"{what}: {count:,} of {len(records):,} rows."] if count else []
         return notes
+
+
+def _identity(record: manual.Record, source_id: str | None) -> str:
+    """By what a later export will not have edited."""
+    named = (source_id, record.account, *sorted(record.targets))
+    return short_hash(named if any(named) else (record.origin, record.actor, record.reason_code, record.words))
 
 
 def _text(name: str, value: Any) -> str | None:

@@ -17,6 +17,7 @@ from stayhand.model.text import did_you_mean, listed, shorten
 
 MOST_BYTES = 64 * 1024 * 1024
 MOST_ROWS = 200_000  # they are written in one transaction, which live calls on SQLite must wait for
+MOST_COLUMNS = 16_384  # as in a spreadsheet
 _HEADER_WITHIN = 50
 
 FIELDS = {
@@ -110,11 +111,14 @@ class Export:
         for separator in ",;\t|":
             with suppress(BadInput):  # quotes make sense only under the right separator
                 for line, cells in islice(self._split(separator), _HEADER_WITHIN):
+                    del cells[MOST_COLUMNS + 1 :]
                     fields = {self._meaning(cell) for cell in cells} - {None}
                     if (score := (len(fields), len(cells) if fields else 0)) > best or not (header or best[0]):
                         best, start, header, self.separator = score, line, tuple(cells), separator
         if not self._text.strip():
             raise BadInput(f"{self.path} is empty")
+        if len(header) > MOST_COLUMNS:
+            raise self.error(start, f"it has more than {MOST_COLUMNS:,} columns; export fewer")
         if "at" not in map(self._meaning, header):
             wanted = f"`{self._chosen['at']}`" if self._chosen.get("at") else "for the date"
             found = listed([shorten(name, 60) for name in header], 30)

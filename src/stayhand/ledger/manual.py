@@ -16,6 +16,8 @@ from stayhand.model.values import encode
 AGENT, MANUAL = "agent", "manual"
 """The origin of what passes through a gate, and of other work that names none."""
 MOST_WORDS = 10_000
+IMPORTED, ROW = "imp", "row"
+"""An imported record's id prefix, and its one argument: a hash to know it again by, which erasure removes."""
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -50,10 +52,19 @@ class Record(msgspec.Struct, kw_only=True):
 _plain_values = attrgetter(*COLUMNS.split(", ")[:-2])
 
 
-def known(session: Session, ids: Sequence[str]) -> set[str]:
-    return {
-        row[0] for row in session.query("SELECT m.id FROM {each} e JOIN {manual} m ON m.id = e.value", (each(ids),))
-    }
+def imported(session: Session, gate: str, first: int, last: int) -> list[tuple[str, str, int, str | None]]:
+    """The tenant, tool, time and `ROW` of each imported record in a period. An erased one has no `ROW`."""
+    rows = session.query(
+        "SELECT tenant, tool, at, arguments FROM {manual} WHERE id > ? AND id < ? AND gate = ? AND at BETWEEN ? AND ?",
+        (f"{IMPORTED}_", f"{IMPORTED}_g", gate, first, last),
+    )
+    return [(tenant, tool, at, msgspec.json.decode(arguments).get(ROW)) for tenant, tool, at, arguments in rows]
+
+
+def imports(session: Session) -> list[dict[str, Any]]:
+    """What each import noted in the history."""
+    rows = session.query("SELECT detail FROM {history} WHERE action_id IS NULL AND event = 'imported'")
+    return [msgspec.json.decode(detail) for (detail,) in rows]
 
 
 def add(session: Session, records: Sequence[Record]) -> None:
