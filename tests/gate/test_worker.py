@@ -187,6 +187,24 @@ def test_a_delayed_async_tool_runs_on_its_callers_loop(make_gate, maria):
 
 
 @sqlite_only
+def test_what_another_process_asked_for_runs_on_the_loop_that_started_the_gate(make_gate, maria):
+    loops, other, gate = [], make_gate(ASK), make_gate(ASK)
+
+    async def send(outcome=None):
+        loops.append(asyncio.get_running_loop())
+
+    gate.tool("final")(gate.on_settled(send))
+    approve(maria, asyncio.run(other.tool("final")(send)()))
+
+    async def main():
+        gate.start()
+        await asyncio.to_thread(eventually, lambda: len(loops) == 2)
+        return asyncio.get_running_loop()
+
+    assert [asyncio.run(main())] * 2 == loops
+
+
+@sqlite_only
 def test_an_action_whose_loop_is_closed_under_it_does_not_stay_running(make_gate, maria):
     inside, loop = asyncio.Event(), asyncio.new_event_loop()
     loop.set_exception_handler(lambda loop, report: None)  # it would report its orphaned task

@@ -64,7 +64,7 @@ def invoke(core: Core, tool: Tool, frame: Frame, view: ActionView, hook: Hook, *
         tool.awaits(hook),
         ((views, view), (frames, frame)),
         None if end is None else max(end - core.now(), 0) / SECOND,
-        home=tool.home,
+        home=tool.home or core.home,
     )
 
 

@@ -55,6 +55,7 @@ class Core:
         self.watch = Watch(ledger, tell_later=lambda write: self.keeper.defer(write))
         self.tools: dict[str, Tool] = {}
         self.settled_callbacks: list[Callable[..., Any]] = []
+        self.home: Any = None  # the application's event loop, for whatever has not been called on one
         self.opened_a_run = False
         self.not_in_force: Switch | None = None  # why its policy may not govern live calls yet
         self.telemetry: Telemetry | None = None

@@ -70,7 +70,7 @@ def announce(core: Core, message: Message) -> Steps[None]:
     core.announcing.add(message.seq)
     try:
         outcome = core.watch.present(current(ledger, message.action_id or ""))
-        home = tool.home if (tool := core.tools.get(outcome.tool)) else None
+        home = (tool.home if (tool := core.tools.get(outcome.tool)) else None) or core.home
         for callback in core.settled_callbacks:
             yield Invoke(lambda: callback(outcome), is_async(callback), home=home)  # noqa: B023
     except Exception:

@@ -251,6 +251,8 @@ class Gate:
         """Start the background worker now, rather than at the first call."""
         if concurrency < 1:
             raise BadInput("a worker's concurrency must be at least 1")
+        if asyncio := sys.modules.get("asyncio"):  # never imported, it has no loop
+            self._core.home = asyncio._get_running_loop() or self._core.home
         self._life.start(True, concurrency)
 
     def work(self, *, until: Callable[[], object] = bool) -> int:

@@ -94,7 +94,9 @@ class Earlier:
             self.objections.append(Objection("conflict", f"{action.id} timed out on this target, and still runs"))
         for action in self.bearing(self.own.overruled()):
             if self._same_run(action):
-                why = f"a person already overruled {action.id} ({action.status}), on the same target or recipient"
+                named = self.call.effect.targets or self.call.effect.recipients
+                like = "on the same target or recipient" if named else "a call of the same tool in this run"
+                why = f"a person already overruled {action.id} ({action.status}), {like}"
                 self.objections.append(Objection("overruled", why))
         for objection in self.objections:
             decision = decision.tightened("approve", *objection)

@@ -152,7 +152,12 @@ class Worker:
             if core.settled_callbacks and _ANNOUNCING not in full:
                 for message in outbox.due(session, outbox.SETTLED, core.name, limit):
                     jobs.append(
-                        Job(f"message {message.seq}", _ANNOUNCING, message.attempts, partial(announce, core, message))
+                        Job(
+                            f"on_settled, message {message.seq}",
+                            _ANNOUNCING,
+                            message.attempts,
+                            partial(announce, core, message),
+                        )
                     )
             return jobs
 

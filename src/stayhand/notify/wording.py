@@ -25,7 +25,8 @@ def words(notice: Notice) -> Words:
     if notice.event in ("confirm", "undo"):
         return Words(f"{lead}: {shorten(card.their_headline, 150)}", _for_the_party_affected(notice, card))
     title = f"{lead}: {shorten(card.headline, 150)}"
-    facts = {"For": card.owner, "Status": card.state, "Code": card.code, "Action": f"{card.id}, gate {card.gate}"}
+    code = None if card.code == "policy" else card.code  # the usual one says nothing
+    facts = {"For": card.owner, "Status": card.state, "Code": code, "Action": f"{card.id}, gate {card.gate}"}
     lines = "\n".join(visible(f"{label}: {value}") for label, value in facts.items() if value)
     how = notice.link or f"stayhand {'cancel' if notice.event == 'hold' else 'show'} {card.id}"
     return Words(title, f"{lead}: {card.headline}\n\n{lines}\n\n{_INVITATIONS.get(notice.event, 'To see it')}:\n{how}")
