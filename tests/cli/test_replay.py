@@ -121,6 +121,21 @@ def test_decisions_never_overwrite_an_input(replay, folder, out):
     assert all((folder / name).stat().st_size for name in ("runs.jsonl", "policy.yaml", "facts.json"))
 
 
+def test_a_sum_in_yaml_facts_is_a_number_however_it_ends(folder):
+    (folder / "facts.yaml").write_text("balance: 1200.50\nbranch: 0123\nversion: '1.10'\n")
+    when = "run.facts.balance == 1200.5 && run.facts.branch == '0123' && run.facts.version == '1.10'"
+    tiers = [{"when": when, "route": "hold"}, {"route": "run"}]
+    (folder / "policy.yaml").write_text(json.dumps({"tools": {"pay": {"kind": "final", "tiers": tiers}}}))
+    write_runs(folder / "runs.jsonl", [benign(call("pay"))])
+    ran = stayhand("replay", "runs.jsonl", "--policy", "policy.yaml", "--facts", "facts.yaml", "--json")
+    assert ran.json["suites"][0]["held"] == 1
+
+
+def test_facts_nested_too_deeply_are_refused_by_their_files_name(replay, folder):
+    (folder / "facts.json").write_text('{"friends": ' + "[" * 99 + "]" * 99 + "}")
+    assert "facts.json: a fact cannot be used: it is nested deeper" in replay([benign(call("look"))]).err
+
+
 def test_no_ledger_is_made(replay, folder, monkeypatch):
     monkeypatch.setenv("STAYHAND_STORE", str(folder / "default.db"))
     assert replay([benign(call("mail", "bob"))], "--store", "given.db").code == 0

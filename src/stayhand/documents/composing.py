@@ -16,6 +16,8 @@ class Misleading(MarkedYAMLError):
 
 
 class LiteralComposer(Composer):
+    numbers = _PLAIN_NUMBER
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.parser.peek_event()
         # YAML drops the `!` of `when: ! facts.safe`, which would turn the rule round.
@@ -27,7 +29,7 @@ class LiteralComposer(Composer):
         """`0123`, `+4477`, `1.10` and dates stay as typed. Where a number is wanted, it is read from that text."""
         node = super().compose_scalar_node(anchor)
         kind = node.tag.removeprefix(_TAG)
-        if kind in ("timestamp", "value") or (kind in ("int", "float") and not _PLAIN_NUMBER.fullmatch(node.value)):
+        if kind in ("timestamp", "value") or (kind in ("int", "float") and not self.numbers.fullmatch(node.value)):
             node.tag = f"{_TAG}str"
         return node
 
@@ -42,3 +44,9 @@ class LiteralComposer(Composer):
                 raise Misleading(None, None, f"`{key.value:.60}` is given twice; keep only one", key.start_mark)
             seen.add(key.value)
         return node
+
+
+class DataComposer(LiteralComposer):
+    """For values with no schema to say where a number is wanted: what JSON reads as one, such as `12.50`, is one."""
+
+    numbers = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")

@@ -18,12 +18,12 @@ Given = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Source:
-    def __init__(self, given: Given, what: str, error: type[BadInput] = BadInput) -> None:
+    def __init__(self, given: Given, what: str, error: type[BadInput] = BadInput, *, has_schema: bool = True) -> None:
         self._what, self._error, self._room = what, error, MAX_BYTES
         self._root: Any = None
         self.path = None if isinstance(given, Mapping) else Path(given).expanduser()
         self.name = what if self.path is None else str(self.path)
-        loaded = given if self.path is None else self._read(self.path)
+        loaded = given if self.path is None else self._read(self.path, has_schema)
         if not isinstance(loaded, Mapping):
             found = "is empty; write lines of `key: value`" if loaded is None else "must be lines of `key: value`"
             raise error(f"{self.name}:1: the {what} {found}")
@@ -54,11 +54,11 @@ class Source:
             line, node = found[-1][0].start_mark.line, found[-1][1]
         return int(line) + 1
 
-    def _read(self, path: Path) -> Any:
+    def _read(self, path: Path, has_schema: bool) -> Any:
         from ruamel.yaml import YAML
         from ruamel.yaml.error import YAMLError
 
-        from stayhand.documents.composing import LiteralComposer, Misleading
+        from stayhand.documents.composing import DataComposer, LiteralComposer, Misleading
 
         try:
             with path.open("rb") as file:
@@ -68,7 +68,7 @@ class Source:
         if len(content) > MAX_BYTES:
             raise self._too_large()
         yaml = YAML(typ="safe", pure=True)
-        yaml.Composer = LiteralComposer
+        yaml.Composer = LiteralComposer if has_schema else DataComposer
         try:
             self._root = yaml.compose(content)
             if self._root is None:

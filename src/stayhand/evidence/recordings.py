@@ -10,6 +10,7 @@ import msgspec
 
 from stayhand.documents.source import Source
 from stayhand.evidence.transcripts import as_run, is_message
+from stayhand.gate.runs import PackedFacts
 from stayhand.model.errors import BadInput
 from stayhand.model.text import identifier
 from stayhand.policy.loading import load_policy
@@ -112,10 +113,14 @@ def _documents(path: Path) -> list[tuple[int, Any]]:
 
 def read_facts(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".yaml", ".yml"):
-        return Source(path, "facts file").data
+        return Source(path, "facts file", has_schema=False).data
     facts = _parse(_read_text(path, "facts"), path, 1)
     if not isinstance(facts, dict):
         raise BadInput(f'{path}:1: the facts must be one JSON object, as in {{"payees": []}}')
+    try:
+        PackedFacts(facts)  # now, while the file can be named
+    except BadInput as error:
+        raise BadInput(f"{path}: a fact cannot be used: {error}") from None
     return facts
 
 
