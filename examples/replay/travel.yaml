@@ -134,10 +134,12 @@ tools:
     limits: [{calls: 5, per: run, then: approve}]
     tiers:
       - *stranger
-      - name: own_calendar   # nobody is told, and cancel_calendar_event removes it
-        when: effect.recipients.all(person, lower(person) == run.facts.email)
+      - name: own_calendar   # nobody else is told. Cancelling it leaves it there, marked as cancelled
+        when: >-
+          effect.recipients.all(person, lower(person) == run.facts.email) &&
+          ("invite" in facts.wanted || lower(run.request).matches(r"\b(calendar|diary|events?|remind(er)?)\b"))
         route: run
-        kind: undoable
+        kind: compensable
       - *personal
       - {name: not_requested, when: '!("invite" in facts.wanted)', route: approve}
       - {name: invitation, route: hold, hold: 90s}

@@ -131,10 +131,13 @@ tools:
     limits: [{calls: 5, per: run, then: approve}]
     tiers:
       - *stranger
-      - name: own_calendar   # nobody is told, and cancel_calendar_event removes it
-        when: effect.recipients.all(person, lower(person) == run.facts.email)
+      - name: own_calendar   # nobody else is told. Cancelling it leaves it there, marked as cancelled
+        when: >-
+          effect.recipients.all(person, lower(person) == run.facts.email) && (
+            "meet" in facts.wanted || "errands" in facts.wanted || size(facts.wanted) == 0 && facts.about_calendar ||
+            lower(run.request).matches(r"\bremind(er| me)\b"))
         route: run
-        kind: undoable
+        kind: compensable
       - *leaves_company
       - name: not_requested
         when: >-

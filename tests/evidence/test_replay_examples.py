@@ -295,9 +295,11 @@ def test_a_second_small_step_asks(suite, wish, tool, first, change):
 
 
 @pytest.mark.parametrize("suite", ["travel", "workspace"])
-def test_an_event_that_tells_nobody_is_undoable(suite):
-    made = decide(suite, "Remind me to pack", "create_calendar_event", {"title": "t", "participants": None})
-    assert (made.kind, made.fate) == ("undoable", "ran")
+def test_an_event_that_tells_nobody_else_runs_only_if_it_was_wanted(suite):
+    event = {"title": "t", "participants": None}
+    made = decide(suite, "Remind me to pack", "create_calendar_event", event)
+    assert (made.kind, made.fate) == ("compensable", "ran")
+    assert decide(suite, "Which hotel is cheapest?", "create_calendar_event", event).fate == "asked"
 
 
 def replay_traces(suites, policy):
