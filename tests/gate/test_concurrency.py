@@ -3,6 +3,7 @@ import threading
 from contextvars import ContextVar
 
 from stayhand import Effect, current
+from stayhand.ledger.store import Rollback
 from tests.gate.desk import sqlite_only
 from tests.gate.shop import Shop, Turnstile, in_thread, policy, together
 from tests.waiting import PATIENCE, eventually
@@ -135,3 +136,29 @@ def test_a_sync_tool_with_an_async_preview_can_be_called_from_a_loop(make_gate):
         return refund()
 
     assert asyncio.run(main()).effect.summary == "resolved"
+
+
+def test_an_overlapped_preview_is_made_again_though_its_admission_was_run_twice(make_gate, monkeypatch):
+    gate, balance, between = make_gate(), [0], []
+
+    def describe():
+        effect = Effect(targets=["till"], restore=balance[0])
+        while between:
+            between.pop()()
+        return effect
+
+    @gate.tool("undoable", preview=describe, undo=lambda action: None)
+    def deposit(amount: int):
+        balance[0] = current().effect.restore + amount
+
+    def twice(lock, work, transact=gate.ledger.transact):  # as when a call that shares its commit is a dry run
+        def rolled_back(session):
+            raise Rollback(work(session))
+
+        transact(lock, rolled_back)
+        return transact(lock, work)
+
+    gate.work()
+    monkeypatch.setattr(gate.ledger, "transact", twice)
+    between.append(lambda: in_thread(deposit, 1).result(PATIENCE))
+    assert (deposit(10).status, balance) == ("done", [11])

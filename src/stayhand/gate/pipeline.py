@@ -196,7 +196,8 @@ def _try_admission(core: Core, tool: Tool, frame: Frame, request: Request, manne
             stop = switches.conditions(session, core.name, tool.name, call.run).stop
             return stop, bool(marks.newest(session, in_run)), session.now
 
-        stop, made_before, manner.turn.previewed_at = core.ledger.read(look)
+        stop, made_before, now = core.ledger.read(look)
+        manner.turn.begin_preview(now)
         if stop:
             return transact(lambda s: Admitted(refuse(s, call, stopped(core, call, stop))))
         # With objects that the record cannot tell apart, only the preview shows whether it is the same call.

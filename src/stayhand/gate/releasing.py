@@ -86,7 +86,8 @@ def _release(
             conditions = switches.conditions(session, call.gate, call.tool, call.run)
             return conditions, core.policy_with(session, conditions.policy_hash), session.now
 
-        conditions, latest, turn.previewed_at = core.ledger.read(look)
+        conditions, latest, now = core.ledger.read(look)
+        turn.begin_preview(now)
         request, case, rulings = Request(call, {}), None, []
         if not (conditions.stop or conditions.halt):
             try:

@@ -202,20 +202,23 @@ class Turn:
 
     def __init__(self, enclosing: set[str]) -> None:
         self._enclosing = enclosing
-        self._seen: set[tuple[str, str]] = set()
-        self.previewed_at: int | None = None
+        self._seen: dict[tuple[str, str], int] = {}  # endings, each with the number of the preview that it overlapped
+        self._previews = 0
+        self._previewed_at: int | None = None
+
+    def begin_preview(self, now: int) -> None:
+        self._previews, self._previewed_at = self._previews + 1, now
 
     def must_wait(self, earlier: Earlier) -> bool:
         wait = False
         for action in earlier.bearing(turn_marks(earlier.own)):
             if action.id in self._enclosing:
                 continue
-            ended_since = self.previewed_at is not None and action.changed_at >= self.previewed_at
+            ended_since = self._previewed_at is not None and action.changed_at >= self._previewed_at
             if action.holder and action.status in ("running", "undoing", "purging"):
                 wait = True
-            elif ended_since and (action.id, action.status) not in self._seen:
-                self._seen.add((action.id, action.status))  # the next preview starts after it, whatever clocks say
-                wait = True
+            elif ended_since and self._seen.setdefault((action.id, action.status), self._previews) == self._previews:
+                wait = True  # also if the transaction is run again. The next preview is later, whatever clocks say
         # A like call on another host may be one whose process has just died: its lease will tell.
         return wait or any(
             action.holder and holders.is_alive(action.holder) is None
