@@ -18,6 +18,7 @@ from tests.faults.desk import Desk, World
 from tests.faults.invariants import check_at_rest, recover
 from tests.faults.paths import PATHS
 from tests.faults.processes import in_a_child, race
+from tests.faults.proxy import proxy_to
 from tests.postgres_server import deadlocks, pgbouncer
 from tests.waiting import eventually
 
@@ -184,3 +185,40 @@ def test_a_result_is_recorded_once_though_its_connection_died_while_the_tool_ran
         outcome = gate.tool("final")(pay)()
         events = gate.ledger.read(lambda session: history.of_actions(session, [outcome.id]))
         assert [event.event for event in events] == ["running", "done"]
+
+
+def test_a_role_needs_rights_to_the_tables_alone_in_a_schema_of_their_own(postgres, postgres_store):
+    role, in_schema = postgres_store.rpartition("/")[2], "?options=-csearch_path%3Dagents"
+    with psycopg.connect(postgres_store, autocommit=True) as owner:
+        owner.execute(f"CREATE SCHEMA agents; CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA agents TO {role}")
+        with open_gate(postgres_store + in_schema) as gate:
+            held = gate.call("send", {})
+        owner.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA agents TO {role}")
+    with open_gate(postgres_store.replace("//stayhand@", f"//{role}@") + in_schema) as gate:
+        assert (gate.call("pay", {}).status, gate.call("send", {}).id) == ("done", held.id)
+
+
+def test_a_result_whose_action_changed_meanwhile_is_kept_once_and_not_logged(postgres, postgres_store):
+    def pay():
+        with Gate("desk", policy={"limits": [{"calls": 5, "per": "all"}]}, store=postgres_store, worker=False) as newer:
+            newer.work()
+        return "Zoe's address"
+
+    with Gate("desk", policy=POLICY, store=postgres_store, worker=False) as gate:
+        outcome = gate.tool("final")(pay)()
+        events = gate.ledger.read(lambda session: history.of_actions(session, [outcome.id]))
+        assert [event.event for event in events] == ["running", "recounted", "done"]
+    assert "Zoe" not in (postgres.folder / "log").read_text()
+
+
+def test_a_result_whose_commit_went_unacknowledged_is_kept_once_and_not_logged(postgres, postgres_store, monkeypatch):
+    def pay():
+        proxy.cut(0, lands=True, stays_down=False)
+        return "Xi's address"
+
+    monkeypatch.setattr("stayhand.gate.keeper.TICK", 3600)  # or its commit could be the one that is cut
+    with proxy_to(postgres_store) as proxy, Gate("desk", policy=POLICY, store=proxy.url, worker=False) as gate:
+        outcome = gate.tool("final")(pay)()
+        events = gate.ledger.read(lambda session: history.of_actions(session, [outcome.id]))
+        assert (proxy.cuts, [event.event for event in events]) == (1, ["running", "done"])
+    assert "Xi'" not in (postgres.folder / "log").read_text()

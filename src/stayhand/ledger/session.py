@@ -18,7 +18,10 @@ EVERYTHING = "everything"
 ACROSS_TENANTS = "across tenants"
 """A lock on the counts that tenants share. It is always taken last."""
 FENCED = "fenced"
-"""No lock at all, for work that begins with an `update`, and so cannot land twice. `Stale` reaches its caller."""
+"""No lock but the shared one, for work that begins with an `update`, and so cannot land twice.
+
+`Stale` reaches its caller, and may come as late as the commit.
+"""
 
 PATIENCE = 15.0
 """Seconds to wait for a lock, before the ledger counts as unavailable."""
@@ -42,7 +45,7 @@ class Session(ABC):
 
     Statements use `?` for parameters, `{name}` for a table, and `{each}` for a table whose `value` column
     holds the items of one parameter made by `each()`. `{last_event}` is the `seq` of the history row that the
-    statement before wrote.
+    session has just written, or of a later one that has been committed.
     """
 
     remote = False
@@ -66,7 +69,7 @@ class Session(ABC):
 
     @abstractmethod
     def update(self, sql: str, parameters: Sequence[Any]) -> None:
-        """If it changes no row, `Stale` is raised: at once, or when it is sent."""
+        """If it changes no row, `Stale` is raised."""
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.write_many(sql, [parameters])
