@@ -1,8 +1,12 @@
 import os
 import stat
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import apsw
 import pytest
 
 from stayhand import Gate, LedgerUnavailable, Operator
@@ -146,3 +150,26 @@ def test_upkeep_lets_a_quiet_ledger_write_over_its_wal_rather_than_grow_it(sqlit
             gate.ledger.driver.tidy()
             sizes.append(os.path.getsize(f"{sqlite_store}-wal"))
     assert sizes[-1] < 2 * sizes[1]
+
+
+def test_an_erasure_waits_for_another_connection_s_checkpoint(sqlite_store, monkeypatch):
+    monkeypatch.setattr("stayhand.gate.keeper.TICK", 3600)
+    gate, pay, _ = payer(sqlite_store)
+    checkpointing, go_on, sleep = threading.Event(), threading.Event(), time.sleep
+    with gate, ThreadPoolExecutor(1) as pool:
+        pay(1)
+        writer, other = apsw.Connection(sqlite_store), apsw.Connection(sqlite_store)
+        other.pragma("journal_mode")  # which opens the WAL
+        writer.execute("BEGIN IMMEDIATE")  # a full checkpoint waits for this, with the checkpoint lock in hand
+        other.set_busy_handler(lambda tries: checkpointing.set() or go_on.wait(60))
+        checkpoint = pool.submit(other.wal_checkpoint, mode=apsw.SQLITE_CHECKPOINT_FULL)
+        assert checkpointing.wait(60)
+        writer.close()
+        monkeypatch.setattr(time, "sleep", lambda seconds: go_on.set() or sleep(seconds))
+        try:
+            gate.ledger.driver.scrub()
+        finally:
+            go_on.set()
+        checkpoint.result()
+        other.close()
+        assert os.path.getsize(f"{sqlite_store}-wal") == 0

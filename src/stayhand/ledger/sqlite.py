@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -167,8 +168,13 @@ class SQLite(Driver):
                 session.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def scrub(self) -> None:
+        wait = _Waiter()
         with self.reading() as session:
-            ((busy, _, _),) = session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            for tries in count():
+                ((busy, pages, _),) = session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+                # While another connection makes a checkpoint, SQLite gives up at once and counts no pages.
+                if not (busy and pages < 0 and wait(tries)):
+                    break
         if busy:
             raise LedgerUnavailable("it is erased, but a long read keeps old copies in the WAL; erase again later")
 
