@@ -52,7 +52,7 @@ class Core:
         self.reviewers, self.ask_terminal = dict(reviewers), ask_terminal
         self.start: Callable[[], None]  # set by the gate; called before each use
         self.now: Callable[[], int] = ledger.clock or system_now
-        self.watch = Watch(ledger, tell_later=lambda write: self.keeper.defer(write))
+        self.watch = Watch(ledger, tell_later=lambda write: self.keeper.offer(write))
         self.tools: dict[str, Tool] = {}
         self.settled_callbacks: list[Callable[..., Any]] = []
         self.opened_a_run = False

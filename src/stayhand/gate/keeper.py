@@ -14,6 +14,7 @@ from stayhand.model.instants import SECOND
 
 TICK = 0.5
 RENEW_EVERY = LEASE / SECOND / 6
+_MOST_OFFERED = 100
 _log = logging.getLogger("stayhand")
 
 
@@ -39,6 +40,13 @@ class Keeper:
         """Keep trying `write` until the ledger is back."""
         with self._lock:
             self._backlog.append(write)
+
+    def offer(self, write: Callable[[], object]) -> bool:
+        """`defer`, unless no thread would write it, or so much waits that leases would go unrenewed meanwhile."""
+        with self._lock:
+            if taken := self._thread is not None and len(self._backlog) < _MOST_OFFERED:
+                self._backlog.append(write)
+        return taken
 
     def flush(self) -> None:
         with self._lock:

@@ -32,8 +32,8 @@ def answer(session: Session, action: Action) -> Action:
 
 
 class Watch:
-    def __init__(self, ledger: Ledger, *, tell_later: Callable[[Callable[[], object]], None] | None = None) -> None:
-        """`tell_later` makes it the caller's own watch. It takes writes that the caller need not wait for."""
+    def __init__(self, ledger: Ledger, *, tell_later: Callable[[Callable[[], object]], bool] | None = None) -> None:
+        """`tell_later` makes it the caller's own watch. It says whether it has taken a write off the caller."""
         self._ledger, self._tell_later = ledger, tell_later
 
     def present(self, action: Action, **options: Any) -> Outcome[Any]:
@@ -52,16 +52,15 @@ class Watch:
 
     def note_answer(self, action: Action) -> None:
         def write() -> None:
-            self._ledger.transact(lock_for(action), lambda session: answer(session, actions.get_again(session, action)))
+            # Read afresh: `action` may be an ending that the ledger has not taken yet.
+            self._ledger.transact(lock_for(action), lambda session: answer(session, actions.get(session, action.id)))
 
         if self._tell_later is None or not owed_an_answer(action):
             return
         # Unless it was unanswered, the note matters only 15 minutes on. A test's clock can get there at once.
-        if action.unanswered or self._ledger.clock:
+        if action.unanswered or self._ledger.clock or not self._tell_later(write):
             with suppress(LedgerUnavailable):  # the answer is true even if it cannot be noted
                 write()
-        else:
-            self._tell_later(write)
 
     def wait(self, outcome: Outcome[T], timeout: float | None) -> Outcome[T]:
         with listening(outcome.id, news := threading.Event()):
