@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from stayhand.ledger import actions, meters, recounts, registry
+from stayhand.ledger import actions, health, meters, recounts, registry
 from stayhand.ledger.session import EVERYTHING, Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action, Charge
@@ -52,7 +52,7 @@ class Recount:
         if not (new := self._new_counts(session)):
             return None
         if not new.keys() <= self.counts.keys():  # at the start, or another policy has dropped a limit since
-            return Recount(self.gate, self.policy, new | self.counts, recounts.last_event(session))
+            return Recount(self.gate, self.policy, new | self.counts, health.last_event(session))
         most = BATCH + self.steps * BATCH // 20  # so that it overtakes the other writers, however busy they are
         changes = recounts.changes(session, self.gate, self.seen, most)
         self._count(session, self._owed(actions.get_many(session, filter(None, changes.values())).values()))

@@ -16,6 +16,7 @@ def unsealed(session: Session) -> tuple[int, int | None]:
 
 
 def last_event(session: Session) -> int:
+    """Only while every other writer is excluded is no earlier row still to come."""
     return int(session.query("SELECT COALESCE(MAX(seq), 0) FROM {history}")[0][0])
 
 

@@ -11,11 +11,6 @@ _NEVER = 2**62
 _IS_COUNTED = "SELECT 1 FROM {charges} WHERE meter = ? AND until = ? AND action_id = ?"
 
 
-def last_event(session: Session) -> int:
-    """Only while every other writer is excluded is no earlier row still to come."""
-    return int(session.query("SELECT MAX(seq) FROM {history}")[0][0] or 0)
-
-
 def changes(session: Session, gate: str, after: int, most: int) -> dict[int, str | None]:
     """The next rows of the history, each with the action that it changed, if that is one of this gate's."""
     rows = session.query(
