@@ -8,7 +8,7 @@ import pytest
 
 from stayhand import Gate, LedgerUnavailable, Operator
 from stayhand.ledger import history
-from stayhand.ledger.postgres import _Link, _Session
+from stayhand.ledger.postgres_session import Link, RemoteSession
 from stayhand.ledger.session import tenant_lock
 from stayhand.ledger.store import Ledger
 from stayhand.model.instants import to_instant
@@ -126,7 +126,7 @@ def test_a_pooler_that_passes_for_direct_never_runs_the_wrong_statement(postgres
     def mistaken(link, may_be_direct):
         link.direct = may_be_direct
 
-    monkeypatch.setattr(_Link, "greet", mistaken)
+    monkeypatch.setattr(Link, "greet", mistaken)
     with pgbouncer(need("pgbouncer", "pgbouncer"), postgres, postgres_store.rpartition("/")[2]) as url:
         with psycopg.connect(url) as one, psycopg.connect(url) as other:  # so that there are two to take turns
             one.execute("SELECT 1"), other.execute("SELECT 1")
@@ -155,9 +155,9 @@ def test_a_database_that_cannot_hold_all_text_is_refused_before_anything_runs(po
 
 
 def test_a_result_takes_one_round_trip_and_is_never_dated_before_its_tool_ended(postgres_store, monkeypatch):
-    trips, send = [], _Session.send
-    monkeypatch.setattr("stayhand.ledger.postgres._PROMPT_ANSWER", 60)
-    monkeypatch.setattr("stayhand.ledger.postgres._READING_LASTS", 60)
+    trips, send = [], RemoteSession.send
+    monkeypatch.setattr("stayhand.ledger.postgres_session._PROMPT_ANSWER", 60)
+    monkeypatch.setattr("stayhand.ledger.postgres_session._READING_LASTS", 60)
 
     def counted(session, *last):
         trips.append(threading.current_thread())
@@ -166,7 +166,7 @@ def test_a_result_takes_one_round_trip_and_is_never_dated_before_its_tool_ended(
     def pay():
         with psycopg.connect(postgres_store) as other:
             ((ended,),) = other.execute("SELECT clock_timestamp()")
-        monkeypatch.setattr(_Session, "send", counted)
+        monkeypatch.setattr(RemoteSession, "send", counted)
         return ended
 
     monkeypatch.setattr("stayhand.gate.keeper.TICK", 3600)  # or it could be using the connection

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stayhand.ledger import actions, chain, history, manual, marks, recounts
+from stayhand.ledger import actions, chain, health, history, manual, marks
 from stayhand.ledger.session import EVERYTHING, Row, Session
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action, Call
@@ -24,7 +24,7 @@ class _Owner(NamedTuple):
 
 def erase(ledger: Ledger, gate: str | None, tenant: str, account: str, by: str, via: str) -> list[str]:
     """The search reads the whole ledger, so it holds no lock. What changes meanwhile is found in the history."""
-    owner, since = _Owner(gate, tenant, account), ledger.transact(EVERYTHING, recounts.last_event)
+    owner, since = _Owner(gate, tenant, account), ledger.transact(EVERYTHING, health.last_event)
 
     def search(session: Session) -> tuple[list[str], list[Row]]:
         ids = actions.ids_of_account(session, *owner)
