@@ -191,3 +191,21 @@ def test_recorded_text_cannot_act_on_the_terminal(replay):
     out = replay([{"suite": "\x1b[2J", "calls": [call("[red]\x1b[2J")]}]).out
     assert "\x1b" not in out
     assert "[red]<U+001B>" in out
+
+
+def test_many_processes_decide_as_one_does(folder, monkeypatch):
+    runs = [benign(call("look"), call("mail", f"{name}@example.com")) for name in ["ann", "bob", "cy"] * 20]
+    write_runs(folder / "many.jsonl", [*runs, attack(call("wipe"))])
+    (folder / "friends.json").write_text('{"friends": ["bob@example.com"]}')
+    (folder / "many.yaml").write_text(POLICY)
+
+    def replayed():
+        options = ["--policy", "many.yaml", "--facts", "friends.json", "--decisions", "out.jsonl", "--json"]
+        return stayhand("replay", "many.jsonl", *options).json, (folder / "out.jsonl").read_text()
+
+    alone = replayed()
+    monkeypatch.setattr("stayhand.evidence.replay_batches._CALLS_FOR_A_PROCESS", 10)
+    monkeypatch.setattr("stayhand.evidence.replay_batches.Replayer", None)  # so this process can replay nothing
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    assert replayed() == alone
+    assert alone[1].count('"route": "hold"') == 20

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from enum import StrEnum
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -132,16 +132,14 @@ def _replay_files(
     inputs: set[Path],
 ) -> "list[Suite]":
     from stayhand.evidence.recordings import load_runs
-    from stayhand.evidence.replay import Replayer
+    from stayhand.evidence.replay_batches import replay_all
     from stayhand.evidence.scoring import Suite
 
     runs = load_runs(files, policy, facts)
     used = {path for _, setting in runs for path in (setting.policy_path, setting.facts_path) if path}
-    replayer = cache(lambda compiled: Replayer(compiled, assume.value))
     suites: dict[str, Suite] = {}
     with output({*inputs, *files, *used}) as write:
-        for run, setting in replaying(runs):
-            made = replayer(setting.policy).replay(run, setting.facts)
+        for (run, setting), made in zip(replaying(runs), replay_all(runs, assume.value), strict=True):
             suites.setdefault(setting.suite, Suite(setting.suite)).add(run, setting, made)
             for index, decision in enumerate(made):
                 write({"run": run.run, "index": index}, decision)
