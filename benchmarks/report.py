@@ -112,6 +112,7 @@ def main() -> None:
         with ProcessPoolExecutor(1) as pool:
             policy = "Approve everything" if options.approve_everything else "Tiers"
             pool.submit(fill, folder, store, options.actions, None if options.rollout else policy).result()
+        os.sync()  # or the first runs share the machine with writing all that out
         runs = [timed(store) for _ in range(3)]
     seconds, cpu, peak = (statistics.median(run[index] for run in runs) for index in range(3))
     report = runs[0][3]
