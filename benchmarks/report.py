@@ -113,14 +113,15 @@ def main() -> None:
             policy = "Approve everything" if options.approve_everything else "Tiers"
             pool.submit(fill, folder, store, options.actions, None if options.rollout else policy).result()
         os.sync()  # or the first runs share the machine with writing all that out
-        runs = [timed(store) for _ in range(3)]
+        runs = [timed(store) for _ in range(7)]
     seconds, cpu, peak = (statistics.median(run[index] for run in runs) for index in range(3))
     report = runs[0][3]
     tables = {table["name"]: table["rows"] for section in report["sections"] for table in section["tables"]}
     answers = sum(row["answers"] for row in tables.get("approvals", ()))
     manual = sum(row["count"] for row in tables["origins"] if row["origin"] != "agent")
     print(f"{report['actions']:,} actions, {answers:,} answers by approvers, {manual:,} manual records")
-    print(f"{seconds:.2f} s ({cpu:.2f} s of CPU), {peak:.0f} MB at most: the median of 3")
+    print(f"{seconds:.2f} s ({cpu:.2f} s of CPU), {peak:.0f} MB at most: the median of {len(runs)}")
+    print("In order:", ", ".join(f"{run[0]:.2f} s" for run in runs))
     sys.exit(seconds >= MOST_SECONDS or peak >= MOST_MEGABYTES)
 
 
