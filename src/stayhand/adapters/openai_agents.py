@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import json
-import operator
 from collections.abc import Collection
 from typing import Any, TypeVar
 
@@ -79,7 +78,7 @@ class _Guard:
 
         async def get_all_tools(agent: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
             self._take_handoffs(agent)
-            tools = self._all_guarded(await base.get_all_tools(agent, run_context), agent)
+            tools = [self._guarded(tool, agent) for tool in await base.get_all_tools(agent, run_context)]
             if self._bridge.pausing:
                 await asyncio.to_thread(self._record_rejections, run_context)
             return tools
@@ -112,16 +111,6 @@ class _Guard:
         guarded = copy.copy(handoff)
         guarded.on_invoke_handoff = hand_off
         return guarded
-
-    def _all_guarded(self, tools: list[Tool], agent: Agent[Any]) -> list[Tool]:
-        """The SDK asks at every turn, and copying a tool is slow, so the last answer stands while nothing changes."""
-        declared = self._bridge.gate.declared
-        basis = [agent, *declared.values(), *(part for tool in tools for part in (tool, *vars(tool).values()))]
-        last_basis, last = vars(agent).get("_stayhand_tools", ([], []))
-        if len(basis) != len(last_basis) or not all(map(operator.is_, basis, last_basis)):
-            last = [self._guarded(tool, agent) for tool in tools]
-            vars(agent)["_stayhand_tools"] = basis, last
-        return list(last)
 
     def _guarded(self, tool: Tool, agent: Agent[Any]) -> Tool:
         if not isinstance(tool, FunctionTool):
