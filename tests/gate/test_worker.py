@@ -251,3 +251,23 @@ def test_work_looks_again_if_a_job_ended_while_it_looked(make_gate, maria, monke
     monkeypatch.setattr(worker, "_due", end_it_meanwhile)
     shop.gate.work()
     assert [maria.peek(outcome.id).status for outcome in done] == ["undone"] * 2
+
+
+@sqlite_only
+def test_work_on_an_event_loop_does_not_wait_for_a_job_that_needs_that_loop(make_gate, maria):
+    gate, began, may_end = make_gate(ASK), asyncio.Event(), asyncio.Event()
+
+    @gate.tool("final")
+    async def send():
+        began.set()
+        await may_end.wait()
+
+    async def main():
+        gate.start()
+        approve(maria, asked := await send())
+        await began.wait()
+        assert gate.work() == 0
+        may_end.set()
+        return await asked.wait_async(30)
+
+    assert asyncio.run(main()).status == "done"

@@ -21,6 +21,7 @@ from stayhand.gate.planning import Plan
 from stayhand.gate.run_block import RunBlock
 from stayhand.gate.runs import IMPLICIT, Frame, describe_run, frame_for
 from stayhand.gate.signatures import GuardsRead, GuardsWrite
+from stayhand.gate.threads import running_loop
 from stayhand.gate.tool import Declaration, Hook, Options, Tool
 from stayhand.gate.worker import CONCURRENCY
 from stayhand.ledger import actions, migrations
@@ -251,8 +252,7 @@ class Gate:
         """Start the background worker now, rather than at the first call."""
         if concurrency < 1:
             raise BadInput("a worker's concurrency must be at least 1")
-        if asyncio := sys.modules.get("asyncio"):  # never imported, it has no loop
-            self._core.home = asyncio._get_running_loop() or self._core.home
+        self._core.home = running_loop() or self._core.home
         self._life.start(True, concurrency)
 
     def work(self, *, until: Callable[[], object] = bool) -> int:

@@ -28,7 +28,6 @@ class RunBlock:
     async def __aenter__(self) -> Run:
         import asyncio
 
-        self._core.home = asyncio.get_running_loop()
         opened = open_run(self._fields, self._core)
         if not opened.verified:
             await asyncio.to_thread(self._verify, opened)

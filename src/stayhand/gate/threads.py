@@ -1,6 +1,7 @@
 """The process-wide threads that drivers borrow. A forked child starts its own."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -25,11 +26,17 @@ def spawn(function: Callable[[], T], name: str = "stayhand tool") -> Future[T]:
     return future
 
 
+def running_loop() -> "AbstractEventLoop | None":
+    """This thread's. If asyncio was never imported there is none, and importing it is slow."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio._get_running_loop() if asyncio else None
+
+
 def on_a_loop(coroutine: Coroutine[Any, Any, T], home: "AbstractEventLoop | None") -> Future[T]:
     """Prefer the tool's own loop, since its clients and pools may be bound to it."""
     import asyncio
 
-    here = asyncio._get_running_loop()
+    here = running_loop()
     loop = home if home is not None and home is not here and _responds(home) else _own_loop(os.getpid())
     if loop is here:
         return spawn(lambda: asyncio.run(coroutine))

@@ -15,6 +15,7 @@ from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive
 from stayhand.gate.duties import announce, carry_out
 from stayhand.gate.steps import Steps
+from stayhand.gate.threads import running_loop
 from stayhand.ledger import agenda, outbox, registry
 from stayhand.ledger.session import Session
 from stayhand.model.errors import Error, LedgerUnavailable
@@ -88,10 +89,15 @@ class Worker:
                     count += Context().run(self._do, job)
             if not jobs:
                 # One that ended since the look may have made another due.
-                if not (self._running or self._ended != ended) or _inside.get() is self:
+                if not (self._running or self._ended != ended) or _inside.get() is self or self._on_a_jobs_loop():
                     break
                 self._wait_for(set(self._running), None)
         return count
+
+    def _on_a_jobs_loop(self) -> bool:
+        """Then a job in the background may need this very thread, and waiting for it would never end."""
+        core, loop = self._core, running_loop()
+        return loop is not None and loop in (core.home, *(tool.home for tool in list(core.tools.values())))
 
     def _poll(self, stopping: threading.Event) -> None:
         with signals.listening(self._core.ledger.driver.name, self._nudge):
