@@ -209,3 +209,12 @@ def test_many_processes_decide_as_one_does(folder, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     assert replayed() == alone
     assert alone[1].count('"route": "hold"') == 20
+
+
+def test_many_processes_refuse_arguments_that_are_too_deep_to_send_them(replay, monkeypatch):
+    monkeypatch.setattr("stayhand.evidence.replay_batches._CALLS_FOR_A_PROCESS", 1)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    deep = json.loads("[" * 600 + "]" * 600)
+    assert replay([benign(call("mail", deep), call("mail", "ann"))], "--decisions", "out.jsonl").code == 0
+    with open("out.jsonl") as lines:
+        assert [json.loads(line)["code"] for line in lines] == ["invalid_arguments", "policy"]

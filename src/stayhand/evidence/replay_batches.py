@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
@@ -37,8 +38,11 @@ def replay_all(runs: Sequence[tuple[RecordedRun, Setting]], assume: Assumption) 
 
     pool = ProcessPoolExecutor(processes, get_context("spawn"), _follow_parent)  # a thread makes `fork` unsafe
     try:
-        for decided in pool.map(_replay, _batches(runs, assume)):
-            yield from decided
+        sent = deque((batch, pool.submit(_replay, batch)) for batch in _batches(runs, assume))
+        while sent:
+            batch, future = sent.popleft()
+            # Arguments that are nested too deeply to be sent must still be refused, like any others.
+            yield from _replay(batch) if isinstance(future.exception(), RecursionError) else future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
