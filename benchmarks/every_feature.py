@@ -30,6 +30,8 @@ def decisions(track):
     """What a person can do, through Python, the command line, the console and the API."""
     entries = {door: _entry("decisions:through", deciding.DECISIONS, door=door) for door in deciding.DOORS}
     _print("A person's decisions, SQLite", _race(track, entries), deciding.DOORS, deciding.DECISIONS)
+    others = _race(track, {"ms": _entry("decisions:others", deciding.OTHERS)})
+    _print("What else a person does, SQLite", others, ["ms"], deciding.OTHERS)
     return ()
 
 

@@ -11,6 +11,8 @@ from benchmarks.contestants.shop import Shop, happened, lose_the_answer
 
 DOORS = ["Python", "command line", "console", "API"]
 
+OTHERS = ["the console's report page", "signing in with a password", "a drill, until the gate sees the stop"]
+
 
 class Decision(NamedTuple):
     """Made about a new call of `tool`. In its three spellings, `ID`, `RUN` and `DIGEST` are that call's."""
@@ -150,3 +152,36 @@ def through(store, door):
         return seconds
 
     return Contestant(features={name: partial(use, name) for name in DECISIONS})
+
+
+def others(store):
+    """The report page, a sign-in by password, and a drill that a worker in this process answers."""
+    from stayhand.console.passwords import hash_password
+    from stayhand.ledger import users
+    from stayhand.oversight.drill import drill
+
+    shop, password = Shop(store), "correct horse battery"
+    omar = users.User("omar", hash_password(password), "approver", None)
+    shop.gate.ledger.transact(None, lambda session: users.save(session, omar))
+    (client, _), (stranger, _) = web_client(shop.gate.ledger), web_client(shop.gate.ledger)
+    shop.gate.start()
+
+    def report(key, text):
+        with shop.gate.run(id=key):
+            shop.gate.call("change", {"key": key, "note": text}).unwrap()
+        seconds, response = stopwatch(client.get, "/report")
+        expect("change" in response.raise_for_status().text, True)
+        return seconds
+
+    def sign_in(key, text):
+        stranger.cookies.clear()
+        seconds, _ = stopwatch(stranger.post, "/signin", data={"name": "omar", "password": password})
+        expect("omar" in stranger.get("/").raise_for_status().text, True)
+        return seconds
+
+    def time_a_stop(key, text):
+        drilled = drill(shop.person)
+        expect(drilled.failure, None)
+        return drilled.seconds
+
+    return Contestant(features=dict(zip(OTHERS, (report, sign_in, time_a_stop), strict=True)))

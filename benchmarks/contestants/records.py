@@ -57,6 +57,7 @@ COMMANDS = {
     "`erase`": Command("erase ann --yes", "", lambda person, _: not person.actions(account="ann"), "`purge --execute`"),
     "`review`": Command("review app:reviewed", "It changes nothing", grows=False),
     "`users add`": Command("users add omar --role approver --no-password", "omar", grows=False),
+    "`demo`": Command("demo --json", '"store"', grows=False),
     "`init`": Command("init {key}", "policy.yaml", grows=False),
     "`power`": Command("power --per-day 200", "98 days", grows=False),
 }
