@@ -151,7 +151,7 @@ class _GuardedTool:
         writes = is_write(self._tool)
         self._invoke_original = for_writes(original, _raising(original)) if writes else _raising(original)
         self.name = self._tool.name if self._tool else original.name
-        self.for_sdk = copy.copy(original)
+        self.for_sdk = _copy(original)
         self.for_sdk.on_invoke_tool = self._on_invoke
         if writes:  # the model gets an outcome, which the tool's own schema does not describe
             self.for_sdk.output_json_schema = self.for_sdk._output_type_adapter = None
@@ -211,4 +211,13 @@ class _GuardedTool:
 
 def _raising(tool: FunctionTool) -> Invoke:
     """The SDK turns an exception into text, which the gate would take for a result."""
-    return set_function_tool_failure_error_function(copy.copy(tool), None).on_invoke_tool
+    return set_function_tool_failure_error_function(_copy(tool), None).on_invoke_tool
+
+
+def _copy(tool: FunctionTool) -> FunctionTool:
+    """It shares the schema. The SDK's own copy rebuilds a strict one, which is slow for many tools at every turn."""
+    lenient = object.__new__(type(tool))
+    vars(lenient).update(vars(tool), strict_json_schema=False)
+    copied = copy.copy(lenient)
+    copied.strict_json_schema = tool.strict_json_schema
+    return copied
