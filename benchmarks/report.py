@@ -1,6 +1,6 @@
 """How long `stayhand report` takes over a large ledger, and in how much memory.
 
-    python benchmarks/report.py [--actions 1000000] [--approve-everything | --rollout] [--store postgresql://...]
+    python -m benchmarks.report [--actions 1000000] [--approve-everything | --rollout] [--store postgresql://...]
 
 The demo's generated month goes through a real gate. Its rows are then copied until there are enough, each copy with
 a tenant and timings of its own. The command is timed as a person runs it, from the start of the process.
@@ -18,6 +18,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks.copying import copy_rows
 from stayhand import Effect, Gate
 from stayhand.demo.month import compare
 from stayhand.ledger import chain
@@ -51,16 +52,8 @@ def multiply(month: Path, store: str, actions: int) -> None:
             rows = session.query(f"SELECT * FROM {{{table}}} ORDER BY 1")
         values = ", ".join(changed.get(column, column) for column in columns).format(copies=copies)
         numbers = ", ".join(f"({n})" for n in range(copies if changed else 1))
-        for start in range(0, len(rows), 200):
-            with large.driver.writing(None) as session:
-                session.write(f"CREATE TEMPORARY TABLE originals AS SELECT * FROM {{{table}}} WHERE 1 = 0")
-                marks = ", ".join("?" * len(columns))
-                session.write_many(f"INSERT INTO originals VALUES ({marks})", rows[start : start + 200])
-                session.write(
-                    f"WITH copies (n) AS (VALUES {numbers}) "
-                    f"INSERT INTO {{{table}}} SELECT {values} FROM originals, copies ORDER BY 1"
-                )
-                session.write("DROP TABLE originals")
+        insert = f"INSERT INTO {{{table}}} SELECT {values} FROM originals, copies ORDER BY 1"
+        copy_rows(large, table, rows, 200, f"WITH copies (n) AS (VALUES {numbers}) {insert}")
     if "://" in store:
         large.transact(None, lambda session: session.write("ANALYZE"))
     large.close()

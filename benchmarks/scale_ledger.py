@@ -7,6 +7,7 @@ import uuid
 from decimal import Decimal
 
 from benchmarks.contestants.desk import describe, policy
+from benchmarks.copying import copy_rows
 from stayhand import Gate
 from stayhand.ledger import chain
 from stayhand.ledger.store import Ledger
@@ -94,13 +95,5 @@ def _multiply(ledger, table, changed, copies):
         rows = session.query(f"SELECT * FROM {{{table}}} ORDER BY 1")
     values = ", ".join(changed.get(column, column) for column in columns)
     numbers = ", ".join(f"(CAST({number} AS BIGINT))" for number in range(1, copies))
-    for start in range(0, len(rows), 100):
-        with ledger.driver.writing(None) as session:
-            session.write(f"CREATE TEMPORARY TABLE originals AS SELECT * FROM {{{table}}} WHERE 1 = 0")
-            marks = ", ".join("?" * len(columns))
-            session.write_many(f"INSERT INTO originals VALUES ({marks})", rows[start : start + 100])
-            session.write(
-                f"WITH copies (c) AS (VALUES {numbers}) INSERT INTO {{{table}}} SELECT {values} "
-                "FROM originals CROSS JOIN copies"
-            )
-            session.write("DROP TABLE originals")
+    insert = f"INSERT INTO {{{table}}} SELECT {values} FROM originals CROSS JOIN copies"
+    copy_rows(ledger, table, rows, 100, f"WITH copies (c) AS (VALUES {numbers}) {insert}")
