@@ -42,9 +42,8 @@ def admit(session: Session, core: Core, case: Case, manner: Manner) -> Admitted 
     own, writes = Marks(call), case.resolved and decision.kind != "read"
     drafts = writes and (manner.planning or case.ruling.drafts)
     wanted = all_marks(own) + (own.drafted() if drafts else []) if writes else in_run_marks(own)
-    if session.remote:
-        marks.expect(session, wanted)
-        meters.expect(session, [charge.meter for charge, _ in case.ruling.draws if charge.meter])
+    marks.expect(session, wanted)
+    meters.expect(session, (charge.meter for charge, _ in case.ruling.draws if charge.meter))
 
     stop, halt, policy_hash = switches.conditions(session, call.gate, call.tool, call.run)
     if stop or case.ruling.out_of_scope:

@@ -13,7 +13,7 @@ from stayhand.gate.pipeline import guarded_call, refused, unavailable
 from stayhand.gate.recording import entering, refuse, stopped, weigh_attention
 from stayhand.gate.repeats import Earlier, in_run_marks, same_run
 from stayhand.gate.reversing import AGENT, carry_out_undo, until_at_rest
-from stayhand.gate.runs import IMPLICIT, frame_for
+from stayhand.gate.runs import frame_for, run_for
 from stayhand.gate.steps import Steps
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT
@@ -61,12 +61,11 @@ def agent_tools(core: Core) -> list[Callable[[str], Outcome[Any]]]:
 
 
 def use(core: Core, name: str, action_id: object) -> Steps[Outcome[Any]]:
-    frame = frame_for(core)
-    run, wanted = (frame.open if frame else IMPLICIT).run, storable(str(action_id))[:100].strip()
+    run, wanted = run_for(core), storable(str(action_id))[:100].strip()
     call = Call(gate=core.name, tool=name, run=run, effect=NO_EFFECT, arguments={"action_id": wanted})
     try:
         core.start()
-        if frame is None and (core.opened_a_run or core.policy.document.surfaces):
+        if frame_for(core) is None and (core.opened_a_run or core.policy.document.surfaces):
             return refused(core, call, refusal(core.policy, call, "no_run", "it was made outside any run"))
         try:
             action = current(core.ledger, wanted)

@@ -14,7 +14,7 @@ from stayhand.gate.context import ActionView, views
 from stayhand.gate.core import Core
 from stayhand.gate.drivers import drive, drive_async
 from stayhand.gate.pipeline import Given, guarded_call, refused, unavailable
-from stayhand.gate.runs import IMPLICIT, frame_for
+from stayhand.gate.runs import run_for
 from stayhand.gate.steps import Steps
 from stayhand.gate.tool import NO_EFFECT, Tool
 from stayhand.ledger import actions
@@ -105,10 +105,7 @@ def call_by_name(core: Core, name: str, arguments: object, call_id: str | None, 
     call_id = None if call_id is None else storable(str(call_id))
     if name in core.tools:
         return (yield from _relayed(core, core.tools[name], lambda: parse_arguments(arguments), call_id, dry_run))
-    frame = frame_for(core)
-    call = Call(
-        gate=core.name, tool=visible(str(name)[:100]), run=(frame.open if frame else IMPLICIT).run, effect=NO_EFFECT
-    )
+    call = Call(gate=core.name, tool=visible(str(name)[:100]), run=run_for(core), effect=NO_EFFECT)
     try:
         if name not in agent_tools.HANDLERS or dry_run:
             return refused(core, call, refusal(core.policy, call, "out_of_scope", "there is no such tool"), dry_run)

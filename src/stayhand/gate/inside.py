@@ -10,7 +10,7 @@ from stayhand.gate.drivers import drive
 from stayhand.gate.gate import Gate
 from stayhand.gate.lifecycle import Lifecycle
 from stayhand.gate.pipeline import guarded_call
-from stayhand.gate.runs import IMPLICIT, delayed_frame, frame_for, frames
+from stayhand.gate.runs import delayed_frame, frames, run_for
 from stayhand.gate.steps import pauses
 from stayhand.gate.tool import Tool
 from stayhand.ledger.store import Ledger
@@ -26,8 +26,7 @@ def gate_behind(function: object) -> Gate | None:
 
 
 def present_run(gate: Gate) -> Run:
-    frame = frame_for(gate._core)
-    return (frame.open if frame else IMPLICIT).run
+    return run_for(gate._core)
 
 
 @contextmanager

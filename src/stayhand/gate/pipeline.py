@@ -191,8 +191,7 @@ def _try_admission(core: Core, tool: Tool, frame: Frame, request: Request, manne
         in_run = in_run_marks(Marks(call))
 
         def look(session: Session) -> tuple[Any, bool, int]:
-            if session.remote:
-                marks.expect(session, in_run)
+            marks.expect(session, in_run)
             stop = switches.conditions(session, core.name, tool.name, call.run).stop
             return stop, bool(marks.newest(session, in_run)), session.now
 

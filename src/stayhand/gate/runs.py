@@ -58,6 +58,12 @@ def frame_for(gate: object) -> Frame | None:
     return frame or innermost
 
 
+def run_for(gate: object) -> Run:
+    """The implicit one, if none is open."""
+    frame = frame_for(gate)
+    return (frame.open if frame else IMPLICIT).run
+
+
 def delayed_frame(gate: object, run: Run) -> Frame:
     """For work done after its caller was answered. The run's deadline bounded only the caller's wait."""
     return Frame(gate, OpenRun(replace(run, deadline=None)), False, None)

@@ -38,7 +38,8 @@ def newest(session: Session, marks: Sequence[str]) -> dict[str, str]:
 
 
 def expect(session: Session, marks: Sequence[str]) -> None:
-    session.expect(_NEWEST, (each(marks),))
+    if session.remote:
+        session.expect(_NEWEST, (each(marks),))
 
 
 def bearers(session: Session, mark: str) -> Iterator[str]:

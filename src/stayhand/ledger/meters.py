@@ -28,7 +28,7 @@ def usage(session: Session, meters: Iterable[str]) -> dict[str, Usage]:
 
 
 def expect(session: Session, meters: Iterable[str]) -> None:
-    if unread := _unread(session, meters):
+    if session.remote and (unread := _unread(session, meters)):
         session.expect(_TOTALS, (each(unread),))
 
 
