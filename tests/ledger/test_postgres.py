@@ -1,15 +1,16 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
 
-from stayhand import Gate, LedgerUnavailable, Operator
-from stayhand.ledger import history
-from stayhand.ledger.postgres_session import Link, RemoteSession
-from stayhand.ledger.session import tenant_lock
+from stayhand import Effect, Gate, LedgerUnavailable, Operator
+from stayhand.ledger import history, postgres_link
+from stayhand.ledger.postgres_link import Link
+from stayhand.ledger.session import EVERYTHING, tenant_lock
 from stayhand.ledger.store import Ledger
 from stayhand.model.instants import to_instant
 from tests.conftest import need
@@ -155,18 +156,18 @@ def test_a_database_that_cannot_hold_all_text_is_refused_before_anything_runs(po
 
 
 def test_a_result_takes_one_round_trip_and_is_never_dated_before_its_tool_ended(postgres_store, monkeypatch):
-    trips, send = [], RemoteSession.send
+    trips, run = [], Link.run
     monkeypatch.setattr("stayhand.ledger.postgres_session._PROMPT_ANSWER", 60)
-    monkeypatch.setattr("stayhand.ledger.postgres_session._READING_LASTS", 60)
+    monkeypatch.setattr("stayhand.ledger.postgres_link._READING_LASTS", 60)
 
-    def counted(session, *last):
+    def counted(link, statements):
         trips.append(threading.current_thread())
-        send(session, *last)
+        return run(link, statements)
 
     def pay():
         with psycopg.connect(postgres_store) as other:
             ((ended,),) = other.execute("SELECT clock_timestamp()")
-        monkeypatch.setattr(RemoteSession, "send", counted)
+        monkeypatch.setattr(Link, "run", counted)
         return ended
 
     monkeypatch.setattr("stayhand.gate.keeper.TICK", 3600)  # or it could be using the connection
@@ -222,3 +223,72 @@ def test_a_result_whose_commit_went_unacknowledged_is_kept_once_and_not_logged(p
         events = gate.ledger.read(lambda session: history.of_actions(session, [outcome.id]))
         assert (proxy.cuts, [event.event for event in events]) == (1, ["running", "done"])
     assert "Xi'" not in (postgres.folder / "log").read_text()
+
+
+@pytest.mark.parametrize("pooled", [False, True], ids=["direct", "pooled"])
+def test_statements_that_fail_leave_no_value_in_the_servers_log(postgres, postgres_store, pooled):
+    def writes_fail(on):
+        how = "ENABLE" if on else "DISABLE"
+        owner.execute(f"ALTER TABLE stayhand_actions {how} TRIGGER no_room")
+
+    def preview(to):
+        return Effect(summary=f"pay {to}", targets=[to], account="Ximena's account")
+
+    def pay(to: str):
+        writes_fail(True)
+        return "Ximena's receipt"
+
+    log, database = postgres.folder / "log", postgres_store.rpartition("/")[2]
+    pooler = pgbouncer(need("pgbouncer", "pgbouncer"), postgres, database) if pooled else nullcontext(postgres_store)
+    with pooler as url, psycopg.connect(postgres_store, autocommit=True) as owner:
+        with Gate("desk", policy=POLICY, store=url, worker=False) as gate:
+            guarded = gate.tool("final", preview=preview)(pay)
+            gate.work()
+            owner.execute(
+                "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+                "CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON stayhand_actions EXECUTE FUNCTION no_room()"
+            )
+            before = len(log.read_text())
+            assert guarded("Ximena").code == "ledger_unavailable"
+            writes_fail(False)
+            assert "will be recorded" in guarded("Ximena").message
+            writes_fail(False)
+    logged = log.read_text()[before:]
+    assert "INSERT INTO stayhand_actions" in logged
+    assert "UPDATE stayhand_actions" in logged
+    assert "Ximena" not in logged
+
+
+def test_an_error_that_follows_a_commit_is_not_taken_for_a_rollback(postgres_store):
+    with proxy_to(postgres_store) as proxy, closing(Ledger(proxy.url)) as ledger:
+        ledger.read(lambda session: None)
+        proxy.cut(0, lands=True, stays_down=False)
+        proxy.says_goodbye = True
+        with pytest.raises(LedgerUnavailable) as caught:
+            ledger.transact(None, lambda session: session.write("INSERT INTO {throttles} VALUES ('kept', 0, 0)"))
+        assert caught.value.in_doubt
+        assert ledger.read(lambda session: session.query("SELECT name FROM {throttles}")) == [("kept",)]
+
+
+def test_a_client_that_freezes_while_sending_loses_its_locks_after_a_while(postgres_store, monkeypatch):
+    def take_everything():
+        return other.transact(EVERYTHING, lambda session: session.query("SELECT name FROM {throttles}"))
+
+    def write(session):
+        session.write("INSERT INTO {throttles} VALUES ('half', 0, 0)")
+
+    monkeypatch.setattr(postgres_link, "_FOR_THE_SESSION", ["SET lock_timeout = '300ms'"])
+    with proxy_to(postgres_store) as proxy, ThreadPoolExecutor(1) as pool:
+        with closing(Ledger(proxy.url)) as frozen, closing(Ledger(postgres_store)) as other:
+            frozen.read(lambda session: None)
+            proxy.cut(0, lands=False, stays_down=False)
+            proxy.freezes = True
+            writing = pool.submit(frozen.transact, None, write)
+            eventually(lambda: proxy.cuts)
+            try:
+                with pytest.raises(LedgerUnavailable, match="lock timeout"):
+                    take_everything()
+            finally:
+                monkeypatch.setattr("stayhand.ledger.postgres.FROZEN_AFTER", 0.2)
+                assert take_everything() == []
+            assert isinstance(writing.exception(), LedgerUnavailable)

@@ -12,9 +12,10 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName, ReadOnlySqlTransaction
+from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName, LockNotAvailable, ReadOnlySqlTransaction
 
-from stayhand.ledger.postgres_session import DURABLE, SETTINGS, FencedSession, Link, RemoteSession
+from stayhand.ledger.postgres_link import FOR_ONE_TRANSACTION, FROZEN_AFTER, Link
+from stayhand.ledger.postgres_session import FencedSession, RemoteSession, hashed
 from stayhand.ledger.session import EVERYTHING, FENCED, PATIENCE, Driver, Retry, Session
 from stayhand.model.errors import BadInput, LedgerUnavailable
 
@@ -29,9 +30,15 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "application_name": "stayhand",
 }
-_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
-_BEGIN_POOLED = "; ".join([_BEGIN, *(f"SET LOCAL {setting}" for setting in SETTINGS), DURABLE.format("true")])
-_BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = on"
+_BEGIN = ["BEGIN ISOLATION LEVEL READ COMMITTED"]
+_BEGIN_POOLED = _BEGIN + FOR_ONE_TRANSACTION
+_BEGIN_SNAPSHOT = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SET LOCAL enable_seqscan = on"]
+# Every writer holds the lock on everything, if only shared. `pg_locks` gives its key in two halves.
+_END_FROZEN_WRITERS = """
+SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND (classid::bigint << 32 | objid::bigint) = %s AND datname = current_database()
+AND usename = session_user AND wait_event = 'ClientRead' AND state_change < now() - make_interval(secs => %s)
+"""
 _POOLED_AFTER_ALL = (DuplicatePreparedStatement, InvalidSqlStatementName)
 
 
@@ -43,7 +50,7 @@ class PostgreSQL(Driver):
             given = conninfo_to_dict(url)
         except psycopg.Error:
             raise BadInput("the store is not a valid URL; write postgresql://USER:PASSWORD@HOST/NAME") from None
-        self._options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}  # literals are UTF-8
+        self._options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}  # as values are sent
         self._may_be_direct = True
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
@@ -62,7 +69,7 @@ class PostgreSQL(Driver):
             yield session
             session.now  # noqa: B018 (a dead connection shows here, where trying again is still safe)
             try:
-                session.send(b"COMMIT")
+                session.commit()
             except (ReadOnlySqlTransaction, *_POOLED_AFTER_ALL):
                 raise
             except psycopg.Error as error:
@@ -75,7 +82,7 @@ class PostgreSQL(Driver):
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Session]:
         with self._session(RemoteSession, prepare=not snapshot) as (_, session):
-            session.begin(_BEGIN_SNAPSHOT if snapshot else None)
+            session.begin(_BEGIN_SNAPSHOT if snapshot else [])
             session.read_clock()
             yield session
 
@@ -120,6 +127,8 @@ class PostgreSQL(Driver):
             self.close()
             raise Retry from error
         except psycopg.Error as error:
+            if isinstance(error, LockNotAvailable) and self._end_frozen_writers():
+                raise Retry from error
             if link is not None and (link.connection.closed or isinstance(error, ReadOnlySqlTransaction)):
                 # The server has restarted or failed over, so the other idle connections are no use either.
                 self.close()
@@ -131,11 +140,16 @@ class PostgreSQL(Driver):
                 self._give_back(link)
             places.release()
 
+    def _end_frozen_writers(self) -> bool:
+        """The server ends a client that freezes between round trips, but not one that does so while it is sending."""
+        with suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._options) as connection:
+            return bool(connection.execute(_END_FROZEN_WRITERS, (hashed(EVERYTHING), FROZEN_AFTER)).fetchall())
+        return False
+
     def _give_back(self, link: Link) -> None:
         with suppress(psycopg.Error):
             if not link.spoiled:
-                if link.connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-                    link.connection.rollback()
+                link.roll_back()
                 return self._idle.append(link)
         return link.connection.close()
 

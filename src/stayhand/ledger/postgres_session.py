@@ -1,18 +1,17 @@
-"""Statements on one PostgreSQL connection. Those whose rows nobody reads travel with the next one that is read."""
+"""A transaction on PostgreSQL. Statements whose rows nobody reads travel with the next one that is read."""
 
 import hashlib
-import math
 import re
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-import psycopg
+from psycopg.pq.abc import PGresult
 
-from stayhand.ledger.session import PATIENCE, Row, Session, Stale, expand
+from stayhand.ledger.postgres_link import Link, Statement
+from stayhand.ledger.session import Row, Session, Stale, expand
 from stayhand.model.errors import BadInput
-from stayhand.model.instants import SECOND
 
 _DIALECT = {
     "each": "json_array_elements_text(?::json)",
@@ -23,71 +22,33 @@ _DIALECT = {
     "links_indexed": "",
     "unsealed": "link IS NULL",
 }
-SETTINGS = (
-    f"lock_timeout = '{PATIENCE:.0f}s'",
-    "idle_in_transaction_session_timeout = '10s'",  # a client that freezes must not keep its locks
-)
-DURABLE = "SELECT set_config('synchronous_commit', 'on', {}) WHERE current_setting('synchronous_commit') = 'off'"
-# A plan that was made while a table was small must not scan it once it has grown.
-_SESSION = [
-    *(f"SET {setting}" for setting in (*SETTINGS, "enable_seqscan = off", "jit = off")),
-    DURABLE.format("false"),
-]
-_GREETING = "SELECT pg_backend_pid(), current_setting('server_encoding')"
 _CLOCK = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _NOTE_FENCE = "SELECT set_config('stayhand.changed', 'yes', true) FROM changed"
 _FENCE_HELD = "current_setting('stayhand.changed', true) = 'yes'"
-_PROMPT_ANSWER, _READING_LASTS = 0.005, 1.0  # seconds
+_PROMPT_ANSWER = 0.005  # seconds
 
 
 @lru_cache(maxsize=1024)
-def _pieces(statement: str) -> list[bytes]:
-    """The text between its parameters."""
-    return expand(statement, _DIALECT).encode().split(b"?")
-
-
-@lru_cache(maxsize=1024)
-def _hashed(name: str) -> int:
+def hashed(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"stayhand {name}".encode(), digest_size=7).digest())
 
 
-class Link:
-    """A connection. If it leads straight to the server, it keeps its settings and prepared statements."""
+@lru_cache(maxsize=1024)
+def _translated(sql: str) -> tuple[bytes, bytes | None]:
+    """Its text for the server, and a name if it is worth preparing."""
+    first, *rest = expand(sql, _DIALECT).split("?")
+    text = first + "".join(f"${number}{piece}" for number, piece in enumerate(rest, 1))
+    # Named by its text: behind a pooler that passes for direct, a name must never run another's statement.
+    reused = sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE", "WITH changed"))
+    return text.encode(), b"s%x" % hashed(sql) if reused else None
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self.connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
-        self.cursor = self.connection.cursor()
-        self.escape = psycopg.pq.Escaping(self.connection.pgconn).escape_literal
-        self.spoiled = self.direct = False
-        self.prepared: dict[str, bytes] = {}
-        self.reading = (0, -math.inf)  # of the server's clock, and of ours just before
 
-    def reckoned_time(self) -> int | None:
-        """The server's, with no round trip, if it was read lately. It errs by up to one round trip, and never early."""
-        on_server, asked_at = self.reading
-        since = time.monotonic() - asked_at
-        return on_server + round(since * SECOND) if since < _READING_LASTS else None
-
-    def greet(self, may_be_direct: bool) -> None:
-        # A pooler makes up the process id that it gives its clients.
-        ((pid, encoding),) = self.cursor.execute(_GREETING).fetchall()
-        if encoding not in ("UTF8", "SQL_ASCII"):  # or a call could run, and its result then fail to be stored
-            self.spoiled = True
-            raise psycopg.NotSupportedError(f"its encoding is {encoding}; use a database made with ENCODING 'UTF8'")
-        self.direct = may_be_direct and pid == self.connection.info.backend_pid
-        if self.direct:
-            self.cursor.execute("; ".join(_SESSION).encode())
-
-    def literals(self, values: Sequence[str | int | None]) -> list[bytes]:
-        written = []
-        for value in values:
-            if not isinstance(value, str):
-                written.append(b"NULL" if value is None else b"(%d)" % value)
-            elif "\0" in value:
-                raise BadInput("PostgreSQL cannot hold text with a NUL character")
-            else:
-                written.append(self.escape(value.encode()))
-        return written
+def _bound(value: str | int | None) -> bytes | None:
+    if not isinstance(value, str):
+        return None if value is None else b"%d" % value
+    if "\0" in value:  # libpq would cut it short there
+        raise BadInput("PostgreSQL cannot hold text with a NUL character")
+    return value.encode()
 
 
 class RemoteSession(Session):
@@ -96,15 +57,18 @@ class RemoteSession(Session):
     def __init__(self, link: Link, clock: Callable[[], int] | None, *, prepare: bool) -> None:
         self.usage, self.after_commit = {}, []
         self._link, self._clock, self._prepare = link, clock, prepare and link.direct
-        self._unsent: list[bytes] = []
-        self._preparing: dict[str, bytes] = {}
+        self._unsent: list[Statement] = []
         self._coming: dict[tuple[Any, ...], int] = {}  # expected queries, by their place in `_unsent`
         self._answers: dict[tuple[Any, ...], list[Row]] = {}
         self._now: int | None = None
         self._locks: set[str] = set()
 
-    def begin(self, opening: str | None) -> None:
-        self._unsent += [] if opening is None else [part.encode() for part in opening.split("; ")]
+    def begin(self, opening: Sequence[str]) -> None:
+        self._unsent += [Statement(text.encode()) for text in opening]
+
+    def commit(self) -> None:
+        self._unsent.append(Statement(b"COMMIT"))
+        self.send()
 
     @property
     def now(self) -> int:
@@ -122,9 +86,7 @@ class RemoteSession(Session):
         if not sql.startswith("SELECT"):
             self._forget_answers()
         place = self._add(sql, parameters)
-        self.send()
-        cursor = self._link.cursor.set_result(place)
-        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+        return self._link.rows(self.send()[place])
 
     def expect(self, sql: str, parameters: Sequence[Any]) -> None:
         self._coming[sql, *parameters] = self._add(sql, parameters)
@@ -141,49 +103,34 @@ class RemoteSession(Session):
     def lock(self, name: str, mode: str = "") -> None:
         if name not in self._locks:
             self._locks.add(name)
-            self.write(f"SELECT pg_advisory_xact_lock{mode}(?::bigint)", (_hashed(name),))
+            self.write(f"SELECT pg_advisory_xact_lock{mode}(?::bigint)", (hashed(name),))
 
     def try_lock(self, name: str) -> bool:
-        return bool(self.query("SELECT pg_try_advisory_xact_lock(?::bigint)", (_hashed(name),))[0][0])
+        return bool(self.query("SELECT pg_try_advisory_xact_lock(?::bigint)", (hashed(name),))[0][0])
 
     def has_table(self, name: str) -> bool:
         # Not `to_regclass`, whose cache can miss a table made while this transaction waited for its lock.
         found = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
         return bool(self.query(found, (expand(f"{{{name}}}", _DIALECT),)))
 
-    def send(self, *last: bytes) -> None:
-        cursor, statements, self._unsent = self._link.cursor, [*self._unsent, *last], []
+    def send(self) -> list[PGresult]:
+        link, statements, self._unsent = self._link, self._unsent, []
         asked_at = time.monotonic()
-        try:
-            cursor.execute(b";\n".join(statements))
-        except BaseException:
-            self._link.spoiled = True  # there is no telling which statements it has prepared
-            raise
-        self._link.prepared |= self._preparing
+        results = link.run(statements)
         if self._now is None:
-            ((on_server,),) = cursor.set_result(self._clock_at).fetchall()
+            ((on_server,),) = link.rows(results[self._clock_at])
             self._now = self._clock() if self._clock else on_server
             if time.monotonic() - asked_at < _PROMPT_ANSWER:
-                self._link.reading = (on_server, asked_at)
-        self._answers |= {query: cursor.set_result(place).fetchall() for query, place in self._coming.items()}
-        self._preparing, self._coming = {}, {}
+                link.reading = (on_server, asked_at)
+        self._answers |= {query: link.rows(results[place]) for query, place in self._coming.items()}
+        self._coming = {}
+        return results
 
     def _add(self, sql: str, parameters: Sequence[Any]) -> int:
         """Gives the statement's place among those to be sent."""
-        values = self._link.literals(parameters)
-        if self._prepare and sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE", "WITH changed")):
-            name = self._link.prepared.get(sql) or self._preparing.get(sql) or self._name(sql)
-            self._unsent.append(b"EXECUTE %b(%b)" % (name, b",".join(values)) if values else b"EXECUTE " + name)
-        else:
-            self._unsent.append(_filled(sql, values))
+        text, name = _translated(sql)
+        self._unsent.append(Statement(text, [_bound(value) for value in parameters], name if self._prepare else None))
         return len(self._unsent) - 1
-
-    def _name(self, sql: str) -> bytes:
-        # Named by its text: behind a pooler that passes for direct, a name must never run another's statement.
-        name = self._preparing[sql] = b"s%x" % _hashed(sql)
-        numbered = [b"$%d" % number for number in range(1, len(_pieces(sql)))]
-        self._unsent.append(b"PREPARE %b AS %b" % (name, _filled(sql, numbered)))
-        return name
 
     def _forget_answers(self) -> None:
         self._coming.clear()
@@ -193,7 +140,7 @@ class RemoteSession(Session):
 class FencedSession(RemoteSession):
     """Its opening `update` travels with the commit, and the writes between them do nothing unless it changed a row.
 
-    An error would roll them back more simply. But the server logs a message that fails, with every value in it.
+    An error would roll them back more simply. But every lost race would then be an error in the server's log.
     """
 
     _has_written = False
@@ -219,11 +166,12 @@ class FencedSession(RemoteSession):
                 self.send()
         super().write_many(sql, rows)
 
-    def send(self, *last: bytes) -> None:
+    def send(self) -> list[PGresult]:
         place, self._fence_at = self._fence_at, None
-        super().send(*last)
-        if place is not None and not self._link.cursor.set_result(place).rowcount:
+        results = super().send()
+        if place is not None and not results[place].ntuples:
             raise Stale
+        return results
 
     def _add(self, sql: str, parameters: Sequence[Any]) -> int:
         self._has_written |= not sql.startswith("SELECT")
@@ -238,7 +186,3 @@ def _if_fence_held(sql: str) -> str | None:
     if delete := re.fullmatch(r"(DELETE FROM \S+) WHERE (.+)", sql):
         return f"{delete[1]} WHERE ({delete[2]}) AND {_FENCE_HELD}"
     return None
-
-
-def _filled(sql: str, values: list[bytes]) -> bytes:
-    return b"".join(piece + value for piece, value in zip(_pieces(sql), [*values, b""], strict=True))
