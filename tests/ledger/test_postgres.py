@@ -240,19 +240,22 @@ def test_statements_that_fail_leave_no_value_in_the_servers_log(postgres, postgr
 
     log, database = postgres.folder / "log", postgres_store.rpartition("/")[2]
     pooler = pgbouncer(need("pgbouncer", "pgbouncer"), postgres, database) if pooled else nullcontext(postgres_store)
-    with pooler as url, psycopg.connect(postgres_store, autocommit=True) as owner:
-        with Gate("desk", policy=POLICY, store=url, worker=False) as gate:
-            guarded = gate.tool("final", preview=preview)(pay)
-            gate.work()
-            owner.execute(
-                "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
-                "CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON stayhand_actions EXECUTE FUNCTION no_room()"
-            )
-            before = len(log.read_text())
-            assert guarded("Ximena").code == "ledger_unavailable"
-            writes_fail(False)
-            assert "will be recorded" in guarded("Ximena").message
-            writes_fail(False)
+    with (
+        pooler as url,
+        psycopg.connect(postgres_store, autocommit=True) as owner,
+        Gate("desk", policy=POLICY, store=url, worker=False) as gate,
+    ):
+        guarded = gate.tool("final", preview=preview)(pay)
+        gate.work()
+        owner.execute(
+            "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+            "CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON stayhand_actions EXECUTE FUNCTION no_room()"
+        )
+        before = len(log.read_text())
+        assert guarded("Ximena").code == "ledger_unavailable"
+        writes_fail(False)
+        assert "will be recorded" in guarded("Ximena").message
+        writes_fail(False)
     logged = log.read_text()[before:]
     assert "INSERT INTO stayhand_actions" in logged
     assert "UPDATE stayhand_actions" in logged
@@ -278,17 +281,21 @@ def test_a_client_that_freezes_while_sending_loses_its_locks_after_a_while(postg
         session.write("INSERT INTO {throttles} VALUES ('half', 0, 0)")
 
     monkeypatch.setattr(postgres_link, "_FOR_THE_SESSION", ["SET lock_timeout = '300ms'"])
-    with proxy_to(postgres_store) as proxy, ThreadPoolExecutor(1) as pool:
-        with closing(Ledger(proxy.url)) as frozen, closing(Ledger(postgres_store)) as other:
-            frozen.read(lambda session: None)
-            proxy.cut(0, lands=False, stays_down=False)
-            proxy.freezes = True
-            writing = pool.submit(frozen.transact, None, write)
-            eventually(lambda: proxy.cuts)
-            try:
-                with pytest.raises(LedgerUnavailable, match="lock timeout"):
-                    take_everything()
-            finally:
-                monkeypatch.setattr("stayhand.ledger.postgres.FROZEN_AFTER", 0.2)
-                assert take_everything() == []
-            assert isinstance(writing.exception(), LedgerUnavailable)
+    with (
+        proxy_to(postgres_store) as proxy,
+        ThreadPoolExecutor(1) as pool,
+        closing(Ledger(proxy.url)) as frozen,
+        closing(Ledger(postgres_store)) as other,
+    ):
+        frozen.read(lambda session: None)
+        proxy.cut(0, lands=False, stays_down=False)
+        proxy.freezes = True
+        writing = pool.submit(frozen.transact, None, write)
+        eventually(lambda: proxy.cuts)
+        try:
+            with pytest.raises(LedgerUnavailable, match="lock timeout"):
+                take_everything()
+        finally:
+            monkeypatch.setattr("stayhand.ledger.postgres.FROZEN_AFTER", 0.2)
+            assert take_everything() == []
+        assert isinstance(writing.exception(), LedgerUnavailable)
