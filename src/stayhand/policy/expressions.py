@@ -55,6 +55,10 @@ _INDEXED_BY = re.compile(rf"\[({_KEY})\]")
 _ASKED_IF_IN = re.compile(rf"(?:^|[(?:,]|&&|\|\|)\s*({_KEY})\s+in\s+\Z")
 _END_OF_TERM = re.compile(r"\s*(?:\Z|[)?:,]|&&|\|\|)")
 _STRING = re.compile(r"""(?<![rR])"(?:[^"\\]|\\.)*"|(?<![rR])'(?:[^'\\]|\\.)*'""")
+_FACT_AS_TRUTH = re.compile(
+    rf"{_STRING.pattern}|((?:^|[(?:,!]|&&|\|\|)\s*)((?:effect\.|run\.)?facts(?:\.\w+|\[[^][]+\])+)"
+    r"(?=\s*[=!]=\s*(?:true|false)\b)"
+)
 _LOOP_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 
 Path = tuple[str, ...]
@@ -174,7 +178,7 @@ def _compile(source: str) -> Any:
             f"an expression may be {MAX_LENGTH:,} characters long and {MAX_NESTING} brackets deep; split it into tiers"
         )
     try:
-        return cel().compile(source)
+        program = cel().compile(source)  # as written, so that an error gives the right place
     except ValueError as error:
         column = re.search(r"<input>:\d+:(\d+)", str(error))
         where = f" at character {column[1]}" if column else ""
@@ -182,6 +186,13 @@ def _compile(source: str) -> Any:
             f"`{shorten(source, 200)}` is not valid CEL{where}; write && || ! and == for and, or, not and "
             "equals, and put text in straight quotes"
         ) from None
+    strict = _with_strict_truths(source)
+    return program if strict == source else cel().compile(strict)
+
+
+def _with_strict_truths(source: str) -> str:
+    """To CEL, `facts.frozen == true` is false of a null, a 1 or a "true". Here it fails, as `facts.frozen` does."""
+    return _FACT_AS_TRUTH.sub(lambda found: f"{found[1]}({found[2]} ? true : false)" if found[2] else found[0], source)
 
 
 def _paths(source: str) -> list[tuple[str, ...]]:
