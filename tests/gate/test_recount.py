@@ -8,10 +8,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from stayhand import NotDone
 from stayhand.gate import recount
 from stayhand.ledger import history
 from tests.faults.processes import Child
-from tests.gate.desk import Desk, fate, rules
+from tests.gate.desk import LENIENT, Desk, fate, rules
+from tests.gate.shop import Turnstile
+from tests.waiting import eventually
 
 MOST = 40
 TIERS = [{"when": "args.note == 'hold'", "route": "hold"}, {"route": "run"}]
@@ -190,3 +193,23 @@ def test_a_new_tenant_budget_counts_what_ran_unattended(make_gate):
     refund(Desk(make_gate, UNLIMITED), 4)  # each has a radius of 10.2
     new = Desk(make_gate, UNLIMITED | {"budget": {"per_run": 1000, "per_tenant": 60}})
     assert [new.refund(order).status for order in "ab"] == ["done", "awaiting_approval"]
+
+
+@pytest.mark.parametrize("happened", [True, False])
+def test_a_late_result_that_overturns_an_older_verdict_corrects_the_new_count(make_gate, maria, policy, happened):
+    old, turnstile = make_gate(LENIENT), Turnstile()
+
+    @old.tool("final", timeout=0.01)
+    def refund():
+        turnstile()
+        if not happened:
+            raise NotDone("declined")
+
+    outcome = refund()
+    turnstile.reached()
+    maria.resolve(outcome.id, happened=not happened)
+    new = Desk(make_gate, policy)
+    new.gate.work()
+    turnstile.open()
+    eventually(lambda: old.outcome(outcome.id).status == ("done" if happened else "failed"))
+    assert counted(new) == happened

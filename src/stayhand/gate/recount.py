@@ -22,9 +22,13 @@ from stayhand.policy.rules import Policy
 BATCH = 200
 _PAUSE = 0.003  # longer than a writer that waits for SQLite sleeps between its tries
 _UNSETTLED = WAITING | {"running", "unknown"}
-"""Such an action may yet give its share back, so it has to know what it holds."""
 
 _Owed = list[tuple[Action, list[Charge]]]
+
+
+def _may_change(action: Action) -> bool:
+    """It may yet give its share back, or take it, so it has to know its charges."""
+    return (action.status in _UNSETTLED or action.was_unknown) and not action.is_draft
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Recount:
         lengths = [length for length in self.counts.values() if length is not None]
         since = ledger.read(lambda session: session.now) - max(lengths) if len(lengths) == len(self.counts) else None
         find = partial(actions.find, equal={"gate": self.gate}, oldest_first=True, limit=BATCH)
-        for statuses, changed_since in ((RAN - _UNSETTLED, since), (_UNSETTLED, None)):
+        for statuses, changed_since in (((RAN | {"failed"}) - _UNSETTLED, since), (_UNSETTLED, None)):
             after = None
             while page := ledger.read(partial(find, statuses=statuses, changed_since=changed_since, after=after)):
                 yield page
@@ -91,7 +95,7 @@ class Recount:
         """The charges that each lacks. It has some already if a policy with the same limit was in force before."""
         owed = []
         for action in found:
-            if action.status in RAN or (action.status in _UNSETTLED and not action.is_draft):
+            if action.status in RAN or _may_change(action):
                 lacking = [p for p in self.counts if not any(c.meter.startswith(p) for c in action.charges)]
                 if charges := charges_under(self.policy, action.call, action.decision, lacking):
                     owed.append((action, charges))
@@ -102,12 +106,12 @@ class Recount:
         if not self._new_counts(session):
             return False
         # The batch was read with no lock, so what was unsettled may have moved on.
-        again = actions.get_many(session, [action.id for action, _ in batch if action.status in _UNSETTLED])
+        again = actions.get_many(session, [action.id for action, _ in batch if _may_change(action)])
         self._count(session, [each for each in batch if each[0].id not in again] + self._owed(again.values()))
         return True
 
     def _count(self, session: Session, owed: _Owed) -> None:
-        settled = {a.id: shares(a.but(charges=tuple(charges))) for a, charges in owed if a.status not in _UNSETTLED}
+        settled = {a.id: shares(a.but(charges=tuple(charges))) for a, charges in owed if not _may_change(a)}
         recounts.count_once(session, settled)
         unsettled = [(action, charges) for action, charges in owed if action.id not in settled]
         meters.usage(session, {charge.meter for _, charges in unsettled for charge in charges})  # in one round trip

@@ -129,6 +129,7 @@ class Action(msgspec.Struct, kw_only=True, omit_defaults=True):
     settled_at: int | None = None
     changed_at: int = 0
     lost_at: int | None = None  # when its lease lapsed
+    was_unknown: bool = False  # so however it was settled, a late result may say otherwise
     check_at: int | None = None
     checks: int = 0
     unanswered: bool = False  # its caller was left not knowing whether it happened

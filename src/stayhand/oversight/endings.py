@@ -33,7 +33,7 @@ def failed(action: Action, phase: Phase, now: int, error: str | None, **changes:
 
 def doubted(action: Action, phase: Phase, now: int, error: str, **changes: Any) -> Action:
     if phase is DO:
-        changes["unanswered"] = True
+        changes |= {"unanswered": True, "was_unknown": True}
         if action.call.reconcilable and not action.checks:
             changes["check_at"] = now
     return action.to(phase.unknown, error=error, **changes)
