@@ -129,6 +129,7 @@ def test_a_cancelled_message_never_goes_and_many_hidden_recipients_ask(gate, ser
         {"to": "x%example.org@example.com"},
         {"to": '"x@example.org"@example.com'},
         {"to": "a@"},
+        pytest.param({"to": "a@" + "x." * 125 + "com"}, id="255 characters"),
         {"to": "maria"},
         {"to": []},
         {"bcc": "a@exämple.com"},
@@ -220,7 +221,7 @@ def test_a_server_that_is_down_is_a_clean_failure(gate, released):
 def test_it_never_falls_back_to_plain_text(gate, serve, released):
     mailbox, server = serve()
     outcome = released(Email(gate, **server, security="starttls").send_email("a@example.com", "s", "b"))
-    assert outcome.status == "failed" and mailbox.received == []
+    assert (outcome.status, mailbox.received, mailbox.quits) == ("failed", [], 1)
 
 
 def test_off_loopback_the_default_is_encrypted(gate):
@@ -229,3 +230,81 @@ def test_off_loopback_the_default_is_encrypted(gate):
     assert Email(gate, **remote, port=465, name="other").security == "tls"
     with pytest.raises(BadInput, match="unencrypted"):
         Email(gate, **remote, security="none", username="me", password="p")
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "Rückerstattung für Bestellung 4711: Gebühren, Überweisung und nächste Schritte für Sie",
+        "ご注文の返金について" * 12,
+        "é  a😀" + "y" * 30 + "?= é😀, ",
+        "a" + " " * 200 + "b",
+        "x" * 5000,
+        "A plain subject, which is long enough to be folded; " * 3 + "the end",
+        "",
+    ],
+    ids=["German", "Japanese", "spaces among encoded words", "spaces", "one word", "plain", "empty"],
+)
+def test_a_subject_arrives_as_it_was_written_in_lines_that_any_reader_decodes(gate, serve, released, subject):
+    mailbox, server = serve()
+    released(Email(gate, **server).send_email("a@example.com", subject, "b")).unwrap()
+    content = mailbox.received[0].content
+    lines = content.partition(b"\r\n\r\n")[0].split(b"\r\n")
+    assert all(line.strip() and len(line) <= 76 for line in lines), lines
+    assert email.message_from_bytes(content, policy=email.policy.default)["Subject"] == subject
+
+
+@pytest.mark.parametrize("name", ["Billing, " * 10 + "London", "Müller, Hans"], ids=["long", "not ASCII"])
+def test_commas_keep_their_meaning_in_folded_addresses(gate, serve, released, name):
+    mailbox, server = serve()
+    to = [f"{'a' * length}@mail.example.com" for length in range(59, 64)]
+    mail = Email(gate, **server | {"sender": f'"{name}" <help@example.com>'})
+    released(mail.send_email(to, "s", "b")).unwrap()
+    message = email.message_from_bytes(mailbox.received[0].content, policy=email.policy.default)
+    assert [(one.display_name, one.addr_spec) for one in message["From"].addresses] == [(name, "help@example.com")]
+    assert [one.addr_spec for one in message["To"].addresses] == to
+
+
+def test_a_bare_line_ending_cannot_end_the_message(gate, serve, released):
+    mailbox, server = serve()
+    released(Email(gate, **server).send_email("Ann@example.com", "s", "a\r.\rb\n.\r\nc")).unwrap()
+    (envelope,) = mailbox.received
+    assert envelope.content.endswith(b"\r\n\r\na\r\n.\r\nb\r\n.\r\nc\r\n") and envelope.rcpt_tos == ["Ann@example.com"]
+
+
+def test_a_reply_counts_by_its_first_digit(gate, serve, released, monkeypatch):
+    push = SMTP.push
+    unusual = {"250 OK": "252 Will try", "354 End data with <CR><LF>.<CR><LF>": "350 Go on"}
+    monkeypatch.setattr(SMTP, "push", lambda server, reply: push(server, unusual.get(reply, reply)))
+    assert released(Email(gate, **serve()[1]).send_email("a@example.com", "s", "b")).status == "done"
+
+
+def test_a_server_that_closes_among_the_recipients_is_quoted(gate, serve, released, monkeypatch):
+    async def close(server, argument):
+        await server.push("421 Too many errors")
+        server.transport.close()
+
+    monkeypatch.setattr(SMTP, "smtp_RCPT", close)
+    outcome = released(Email(gate, **serve()[1]).send_email("a@example.com, b@example.com", "s", "b"))
+    assert outcome.status == "failed" and "a@example.com (421 Too many errors)" in outcome.message
+
+
+def test_a_lost_goodbye_does_not_take_back_an_acceptance(gate, serve, released, monkeypatch):
+    async def hang_up(server, argument):
+        server.transport.abort()
+
+    monkeypatch.setattr(SMTP, "smtp_QUIT", hang_up)
+    assert released(Email(gate, **serve()[1]).send_email("a@example.com", "s", "b")).status == "done"
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "LOGIN"])
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+def test_a_password_may_be_longer_than_a_command(gate, serve, released, mechanism):
+    password = "p" * 600
+    _, server = serve(
+        authenticator=lambda *given: AuthResult(success=given[-1].password == password.encode(), handled=False),
+        auth_require_tls=False,
+        auth_exclude_mechanism={"PLAIN", "LOGIN"} - {mechanism},
+    )
+    mail = Email(gate, **server, username="me", password=password)
+    assert released(mail.send_email("a@example.com", "s", "b")).status == "done"
