@@ -2,9 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 try:
     from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, SdkMcpTool, create_sdk_mcp_server
@@ -17,12 +21,15 @@ from stayhand.adapters.functions import Function, as_text, offered
 from stayhand.gate.entry import relays
 from stayhand.gate.gate import Gate
 from stayhand.gate.tool import Hook
-from stayhand.model.errors import BadInput, NotDone, Pause
+from stayhand.model.errors import BadInput, Error, NotDone, Pause
 from stayhand.model.values import encode_sorted
 
 SERVER = "stayhand"
 _PREFIX = f"mcp__{SERVER}__"
 _HOOK_SECONDS = 600
+_LOOK_SECONDS = 0.25
+_EXIT_SECONDS = 10.0  # how long the SDK lets Claude live once the client has closed
+_NOT_ALLOWED = "Claude's own permissions did not allow it"
 _PLUMBING = ("StructuredOutput", "ToolSearch")  # how Claude gives its answer, and loads the other tools' schemas
 
 
@@ -45,11 +52,12 @@ def guard(
     hooks["PreToolUse"] = [*hooks.get("PreToolUse", ()), before]
     for event in ("PostToolUse", "PostToolUseFailure", "PostToolBatch"):
         hooks[event] = [*hooks.get(event, ()), HookMatcher(hooks=[session.after], timeout=_HOOK_SECONDS)]
-    served = [session.served(function) for function in session.functions.values()]
+    server = create_sdk_mcp_server(SERVER, tools=[session.served(function) for function in session.functions.values()])
+    server["instance"].lifespan = session.connected  # no hook says that the client has closed
     return replace(
         options,
         hooks=hooks,
-        mcp_servers={**options.mcp_servers, SERVER: create_sdk_mcp_server(SERVER, tools=served)},
+        mcp_servers={**options.mcp_servers, SERVER: server},
         allowed_tools=[*options.allowed_tools, *(_PREFIX + name for name in session.functions)],
     )
 
@@ -71,6 +79,14 @@ class _Session:
 
         return SdkMcpTool(function.name, function.description, function.schema, handle)
 
+    @asynccontextmanager
+    async def connected(self, server: object) -> AsyncIterator[dict[str, Any]]:
+        try:
+            yield {}
+        finally:
+            for ended, _ in self._running.values():
+                asyncio.get_running_loop().call_later(_EXIT_SECONDS, _give_up, ended)
+
     async def before(self, event: Any, call_id: str | None, context: object) -> Any:
         name, arguments, call_id = event["tool_name"], event["tool_input"], str(event["tool_use_id"])
         if name in _PLUMBING:
@@ -78,7 +94,7 @@ class _Session:
         function = self.functions.get(name.removeprefix(_PREFIX)) if name.startswith(_PREFIX) else None
         can_pause = "agent_id" not in event  # a sub-agent cannot be resumed
         if function is None:
-            reply = await self._admit(name, arguments, call_id)
+            reply = await self._admit(name, arguments, call_id, _Transcript(event))
             if not isinstance(reply, Reply):  # no opinion, so the application's own permissions still apply
                 edited = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": reply}}
                 return {} if reply == arguments else edited
@@ -93,7 +109,7 @@ class _Session:
     async def after(self, event: Any, call_id: str | None, context: object) -> Any:
         if event["hook_event_name"] == "PostToolBatch":  # what has not been reported by now was never started
             for call in event["tool_calls"]:
-                await self._end(call["tool_use_id"], error=NotDone("Claude's own permissions did not allow it"))
+                await self._end(call["tool_use_id"], error=NotDone(_NOT_ALLOWED))
         elif event["hook_event_name"] == "PostToolUseFailure":
             await self._end(event["tool_use_id"], error=ToolReportedError(event["error"]))
         else:
@@ -103,8 +119,10 @@ class _Session:
                 return {"hookSpecificOutput": told}
         return {}
 
-    async def _admit(self, name: str, arguments: dict[str, Any], call_id: str) -> Reply | dict[str, Any]:
-        """The arguments, if Claude may run it. The gate's attempt then lasts until `after` hears how it ended."""
+    async def _admit(
+        self, name: str, arguments: dict[str, Any], call_id: str, transcript: "_Transcript"
+    ) -> Reply | dict[str, Any]:
+        """The arguments, if Claude may run it. The gate's attempt then lasts until Claude says how it ended."""
         bridge, loop = self._bridge, asyncio.get_running_loop()
         started, ended = loop.create_future(), loop.create_future()
 
@@ -113,17 +131,23 @@ class _Session:
             if started.done() or relay is None or relay.call_id != call_id:
                 raise Pause  # a worker has taken it, and only Claude can run it
             started.set_result(decided)
-            return await ended
+            self._running[call_id] = ended, call
+            try:
+                return await _result(ended, transcript)
+            finally:
+                self._running.pop(call_id, None)
 
         handled = with_handler(arguments, run_by_claude)
         call = asyncio.create_task(
             bridge.call_async(adopt_handled(bridge.gate, name), call_id, lambda: bridge.gate.call_async(name, handled))
         )
-        await asyncio.wait([started, call], return_when=asyncio.FIRST_COMPLETED)
-        if not started.done():
-            return call.result()
-        self._running[call_id] = ended, call
-        return dict(started.result())
+        call.add_done_callback(lambda _: call.cancelled() or call.exception())  # or asyncio logs a read's error
+        try:
+            await asyncio.wait([started, call], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            call.cancel()  # Claude has stopped waiting, and will never report on it
+            raise
+        return dict(started.result()) if started.done() else call.result()
 
     async def _end(self, call_id: str, *, result: Any = None, error: Exception | None = None) -> Reply | None:
         if call_id not in self._running:
@@ -133,6 +157,76 @@ class _Session:
             ended.set_exception(error) if error else ended.set_result(result)
         [reply] = await asyncio.gather(call, return_exceptions=True)  # Claude already has a read's error
         return reply if isinstance(reply, Reply) else None
+
+
+class _Block(msgspec.Struct):
+    tool_use_id: str | None = None
+    is_error: bool = False
+    content: Any = None
+
+
+class _Message(msgspec.Struct):
+    content: list[_Block]
+
+
+class _Entry(msgspec.Struct, rename="camel"):
+    message: _Message
+    tool_use_result: Any = None  # a sub-agent's has none
+    tool_denial_before_run: bool = False
+    permission_decision: dict[str, Any] = {}
+
+
+class _Transcript:
+    """What Claude notes of one call. After an interrupt, or once the client has closed, it calls no hook."""
+
+    def __init__(self, event: Any) -> None:
+        self._main, self._call_id = Path(event["transcript_path"]), event["tool_use_id"]
+        self._agent = event.get("agent_id")
+        self._read = {path: path.stat().st_size for path in self._files()}
+
+    def report(self, ended: asyncio.Future[Any]) -> None:
+        for entry in self._new_entries():
+            for block in entry.message.content:
+                if block.tool_use_id != self._call_id or ended.done():
+                    continue
+                if entry.tool_denial_before_run or entry.permission_decision.get("decision") == "reject":
+                    ended.set_exception(NotDone(_NOT_ALLOWED))
+                elif block.is_error:
+                    ended.set_exception(Error("Claude was interrupted or closed, and reported no success"))
+                else:
+                    ended.set_result(entry.tool_use_result or block.content)
+
+    def _files(self) -> list[Path]:
+        if self._agent:
+            return list(self._main.with_suffix("").glob(f"subagents/**/agent-{self._agent}.jsonl"))
+        return [self._main] if self._main.is_file() else []
+
+    def _new_entries(self) -> Iterator[_Entry]:
+        for path in self._files():
+            with suppress(OSError), path.open("rb") as file:
+                file.seek(self._read.get(path, 0))
+                *lines, half_written = file.read().split(b"\n")
+                self._read[path] = file.tell() - len(half_written)
+                for line in lines:
+                    with suppress(ValueError):  # another kind of entry
+                        yield msgspec.json.decode(line, type=_Entry)
+
+
+async def _result(ended: asyncio.Future[Any], transcript: _Transcript) -> Any:
+    while not ended.done():
+        try:
+            await asyncio.wait([ended], timeout=_LOOK_SECONDS)
+        except asyncio.CancelledError:  # a loop often ends with its client, just after the tool has finished
+            transcript.report(ended)
+            if not ended.done():
+                raise
+        transcript.report(ended)
+    return ended.result()
+
+
+def _give_up(ended: asyncio.Future[Any]) -> None:
+    if not ended.done():
+        ended.set_exception(Error("Claude closed without saying how it went"))
 
 
 def _decision(decision: str, reason: str) -> dict[str, Any]:
