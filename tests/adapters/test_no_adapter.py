@@ -125,7 +125,21 @@ def test_a_context_imported_only_for_type_checkers_is_live_too(shop):
     @shop.gate.tool("final")
     def close(run: RunContext[dict], order: str) -> None: ...  # noqa: F821
 
-    assert close({"turn": 1}, "o1").id == close({"turn": 2}, "o1").id
+    with shop.run():
+        assert close({"turn": 1}, "o1").id == close({"turn": 2}, "o1").id
+
+
+def test_with_no_run_one_customers_context_does_not_get_anothers_answer(make_gate):
+    @make_gate({"default": "run"}).tool("final")
+    def close_account(context: pydantic_ai.RunContext[str]) -> str:
+        return f"closed {context.deps}"
+
+    heard = {}
+    for customer in ("ann", "bob"):
+        model = pydantic_host.scripted([[("close_account", {}, customer)]], heard)
+        asyncio.run(pydantic_ai.Agent(model, deps_type=str, tools=[close_account]).run("Close it", deps=customer))
+    assert json.loads(heard["ann"])["result"] == "closed ann"
+    assert json.loads(heard["bob"])["code"] == "possible_duplicate"
 
 
 def test_the_follow_up_tools_register_with_pydantic_ai_without_a_warning(shop):

@@ -1,10 +1,12 @@
 import gc
 import threading
 import weakref
+from contextlib import nullcontext
 
 import pytest
 
-from tests.gate.desk import sqlite_only
+from stayhand import Effect
+from tests.gate.desk import fate, sqlite_only
 from tests.gate.shop import run_script
 from tests.waiting import eventually
 
@@ -156,3 +158,65 @@ def test_a_live_object_that_was_changed_while_it_waited_is_refused(make_gate, ma
     basket.seats = 450
     gate.work()
     assert (gate.outcome(asked.id).code, bought) == ("invalid_arguments", [])
+
+
+class Customer:
+    def __init__(self, name):
+        self.name = name
+
+
+def closing_accounts(gate, preview=None):
+    @gate.tool("final", preview=preview, live=["customer"])
+    def close(customer):
+        return f"closed {getattr(customer, 'name', customer)}"
+
+    return close
+
+
+@pytest.mark.parametrize("route", ["run", "approve"])
+@pytest.mark.parametrize("in_runs", [False, True], ids=["no run", "a run each"])
+@pytest.mark.parametrize("as_given", [Customer, str, lambda name: {"name": name}], ids=["object", "text", "dict"])
+def test_a_call_that_only_its_live_objects_tell_apart_is_not_answered_as_a_repeat(make_gate, route, in_runs, as_given):
+    gate, outcomes = make_gate({"default": route}), []
+    close = closing_accounts(gate)
+    for name in ("ann", "bob"):
+        with gate.run() if in_runs else nullcontext():
+            outcomes.append(close(as_given(name)))
+    anns, bobs = outcomes
+    assert (bobs.repeat, bobs.status) == (False, "awaiting_approval")
+    assert anns.id in " ".join(bobs.why)
+
+
+def test_a_method_on_another_processs_object_is_not_answered_as_a_repeat(make_gate, monkeypatch):
+    gate = make_gate({"default": "run"})
+
+    class Account(Customer):
+        @gate.tool("final")
+        def close(self): ...
+
+    assert Account("ann").close().status == "done"
+    monkeypatch.setattr("stayhand.gate.tool.this_process", lambda: "another")
+    assert fate(Account("bob").close()) == "possible_duplicate"
+
+
+@pytest.mark.parametrize("field", ["account", "targets"])
+def test_a_preview_that_says_whose_it_is_tells_live_objects_apart_with_no_question(make_gate, field):
+    close = closing_accounts(make_gate({"default": "run"}), lambda customer: Effect(**{field: customer.name}))
+    anns, bobs, again = (close(Customer(name)) for name in ("ann", "bob", "ann"))
+    assert (anns.result, bobs.result, again.id) == ("closed ann", "closed bob", anns.id)
+
+
+@pytest.mark.parametrize("customer", [Customer("ann"), "ann"], ids=["object", "text"])
+def test_the_very_same_live_object_makes_a_repeat(make_gate, customer):
+    close = closing_accounts(make_gate({"default": "run"}))
+    assert close(customer).id == close(customer).id
+
+
+@pytest.mark.parametrize("runs", [[{"id": "one"}] * 2, [{"account": "ann"}] * 2], ids=["one run", "one account"])
+def test_new_live_objects_make_a_repeat_where_the_run_says_whose_it_is(make_gate, runs):
+    gate, ids = make_gate({"default": "run"}), set()
+    close = closing_accounts(gate)
+    for run in runs:
+        with gate.run(**run):
+            ids.add(close(Customer("ann")).id)
+    assert len(ids) == 1

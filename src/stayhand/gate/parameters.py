@@ -40,6 +40,11 @@ class Arguments(Struct):
     objects: list[str] = field(default_factory=list)  # cannot be rebuilt from `packed`
     secret: list[str] = field(default_factory=list)  # holds a pydantic secret
     handles: list[int] = field(default_factory=list)  # tell apart the objects that `packed` cannot
+    carried: list[int] = field(default_factory=list)  # the same, for those that are no part of what was asked
+
+    def carry(self, name: str, value: Any) -> None:
+        self.objects.append(name)
+        self.carried.append(_identity(value))
 
 
 class Parameters:
@@ -115,18 +120,19 @@ class Parameters:
         packer = Packer(other=lambda value: _stand_in(value, objects), finite=True, room=MAX_BYTES)
         for name, value in values.items():
             if name in self._live:
-                arguments.objects.append(name)
+                arguments.carry(name, value)
                 arguments.handles += [_handle(value)] if name == self._receiver else []
                 continue
             packer.converted, is_default = False, name in defaults and value is defaults[name]
             if name in self.contexts or (type(value) not in _PLAIN and _is_context(type(value))):
-                arguments.objects += [] if is_default else [name]
+                if not is_default:
+                    arguments.carry(name, value)
                 continue
             packer.finite = not is_default
             packed = _named(name, packer.pack, value, 0)
-            if objects and (is_default or name in _CONTEXT_NAMES):
-                arguments.objects += [] if is_default else [name]
-            else:
+            if objects and name in _CONTEXT_NAMES and not is_default:
+                arguments.carry(name, value)
+            elif not (objects and is_default):
                 arguments.packed[_named(name, packer.pack, str(name), 0)] = packed
                 if packer.converted:
                     self._note_types(arguments, name, objects)
@@ -247,3 +253,11 @@ def _handle(value: Any) -> int:
         except TypeError:
             return -address
     return _handles.setdefault(address, next(_next_handle))
+
+
+def _identity(value: Any) -> int:
+    """Never the same for two things. So it is new each time for one that cannot be told from its successors."""
+    if type(value) in _PLAIN:
+        return hash(repr(value))
+    handle = _handle(value)
+    return handle if handle > 0 else next(_next_handle)

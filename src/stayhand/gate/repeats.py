@@ -103,11 +103,13 @@ class Earlier:
         return decision
 
     def _repeats(self, action: Action, deliberate: bool) -> bool:
-        if action.status == "unknown" or (action.overruled and self._same_run(action)):
-            return True
-        if action.status == "undoing" or (action.status not in WAITING and (deliberate or self.call.repeatable)):
-            return False
         earlier, call = action.call, self.call
+        binds = action.status == "unknown" or (action.overruled and self._same_run(action))
+        is_past = action.status == "undoing" or (action.status not in WAITING and (deliberate or call.repeatable))
+        if (is_past and not binds) or self._may_be_anothers(action):
+            return False
+        if binds:
+            return True
         other_objects = earlier.origin == call.origin and earlier.handles != call.handles
         if other_objects and not earlier.effect.targets and action.status != "ready":
             self._doubt(action, "has the same arguments, but other live objects")
@@ -121,6 +123,17 @@ class Earlier:
         if not earlier.effect.targets:
             self._doubt(action, "is identical, though other writes have come between")
         return False
+
+    def _may_be_anothers(self, action: Action) -> bool:
+        """A context or live object may be all that says whose a call is. One customer must not get another's answer."""
+        earlier, call = action.call, self.call
+        awaits_caller = action.status == "ready" or action.is_read
+        if earlier.carried == call.carried or awaits_caller or (same_run(earlier, call) and not call.run.implicit):
+            return False
+        if call.owner or call.effect.targets or earlier.owner or earlier.effect.targets:
+            return (earlier.owner, set(earlier.effect.targets)) != (call.owner, set(call.effect.targets))
+        self._doubt(action, "has the same arguments but other live objects, and no account or target says whose it is")
+        return True
 
     def _repeat_of(self, action: Action) -> Repeat:
         while action.superseded_by:  # the caller is told what really ran

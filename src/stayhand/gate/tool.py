@@ -145,6 +145,8 @@ class Tool:
                 extra |= {"blind_fingerprint": blind, "origin": this_process()}
         if arguments.handles:
             extra |= {"handles": short_hash(*arguments.handles), "origin": this_process()}
+        if arguments.handles or arguments.carried:
+            extra["carried"] = short_hash(this_process(), *arguments.handles, *arguments.carried)
         if self.key:
             keyed = {name: secrets[name] for name in self.key if name in secrets}
             named = {name: packed.get(name) for name in self.key}
