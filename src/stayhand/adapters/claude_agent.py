@@ -2,13 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import msgspec
 
 try:
     from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, SdkMcpTool, create_sdk_mcp_server
@@ -18,6 +15,7 @@ except ModuleNotFoundError:
 from stayhand.adapters.adopting import ToolReportedError, adopt_handled, with_handler
 from stayhand.adapters.bridge import Bridge, Reply, Wait
 from stayhand.adapters.functions import Function, as_text, offered
+from stayhand.documents.claude_transcript import Transcript
 from stayhand.gate.entry import relays
 from stayhand.gate.gate import Gate
 from stayhand.gate.tool import Hook
@@ -94,7 +92,7 @@ class _Session:
         function = self.functions.get(name.removeprefix(_PREFIX)) if name.startswith(_PREFIX) else None
         can_pause = "agent_id" not in event  # a sub-agent cannot be resumed
         if function is None:
-            reply = await self._admit(name, arguments, call_id, _Transcript(event))
+            reply = await self._admit(name, arguments, call_id, Transcript(event["transcript_path"]))
             if not isinstance(reply, Reply):  # no opinion, so the application's own permissions still apply
                 edited = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": reply}}
                 return {} if reply == arguments else edited
@@ -120,11 +118,12 @@ class _Session:
         return {}
 
     async def _admit(
-        self, name: str, arguments: dict[str, Any], call_id: str, transcript: "_Transcript"
+        self, name: str, arguments: dict[str, Any], call_id: str, transcript: Transcript
     ) -> Reply | dict[str, Any]:
         """The arguments, if Claude may run it. The gate's attempt then lasts until Claude says how it ended."""
         bridge, loop = self._bridge, asyncio.get_running_loop()
         started, ended = loop.create_future(), loop.create_future()
+        transcript.skip_to_end()
 
         async def run_by_claude(decided: dict[str, Any]) -> Any:
             relay = relays.get()
@@ -133,7 +132,7 @@ class _Session:
             started.set_result(decided)
             self._running[call_id] = ended, call
             try:
-                return await _result(ended, transcript)
+                return await _result(call_id, ended, transcript)
             finally:
                 self._running.pop(call_id, None)
 
@@ -159,69 +158,28 @@ class _Session:
         return reply if isinstance(reply, Reply) else None
 
 
-class _Block(msgspec.Struct):
-    tool_use_id: str | None = None
-    is_error: bool = False
-    content: Any = None
-
-
-class _Message(msgspec.Struct):
-    content: list[_Block]
-
-
-class _Entry(msgspec.Struct, rename="camel"):
-    message: _Message
-    tool_use_result: Any = None  # a sub-agent's has none
-    tool_denial_before_run: bool = False
-    permission_decision: dict[str, Any] = {}
-
-
-class _Transcript:
-    """What Claude notes of one call. After an interrupt, or once the client has closed, it calls no hook."""
-
-    def __init__(self, event: Any) -> None:
-        self._main, self._call_id = Path(event["transcript_path"]), event["tool_use_id"]
-        self._agent = event.get("agent_id")
-        self._read = {path: path.stat().st_size for path in self._files()}
-
-    def report(self, ended: asyncio.Future[Any]) -> None:
-        for entry in self._new_entries():
-            for block in entry.message.content:
-                if block.tool_use_id != self._call_id or ended.done():
-                    continue
-                if entry.tool_denial_before_run or entry.permission_decision.get("decision") == "reject":
-                    ended.set_exception(NotDone(_NOT_ALLOWED))
-                elif block.is_error:
-                    ended.set_exception(Error("Claude was interrupted or closed, and reported no success"))
-                else:
-                    ended.set_result(entry.tool_use_result or block.content)
-
-    def _files(self) -> list[Path]:
-        if self._agent:
-            return list(self._main.with_suffix("").glob(f"subagents/**/agent-{self._agent}.jsonl"))
-        return [self._main] if self._main.is_file() else []
-
-    def _new_entries(self) -> Iterator[_Entry]:
-        for path in self._files():
-            with suppress(OSError), path.open("rb") as file:
-                file.seek(self._read.get(path, 0))
-                *lines, half_written = file.read().split(b"\n")
-                self._read[path] = file.tell() - len(half_written)
-                for line in lines:
-                    with suppress(ValueError):  # another kind of entry
-                        yield msgspec.json.decode(line, type=_Entry)
-
-
-async def _result(ended: asyncio.Future[Any], transcript: _Transcript) -> Any:
+async def _result(call_id: str, ended: asyncio.Future[Any], transcript: Transcript) -> Any:
+    """After an interrupt, or once the client has closed, Claude calls no hook. Its transcript still tells."""
     while not ended.done():
         try:
             await asyncio.wait([ended], timeout=_LOOK_SECONDS)
         except asyncio.CancelledError:  # a loop often ends with its client, just after the tool has finished
-            transcript.report(ended)
+            _look_up(call_id, ended, transcript)
             if not ended.done():
                 raise
-        transcript.report(ended)
+        _look_up(call_id, ended, transcript)
     return ended.result()
+
+
+def _look_up(call_id: str, ended: asyncio.Future[Any], transcript: Transcript) -> None:
+    if ended.done() or (ending := next(transcript.endings([call_id]), None)) is None:
+        return
+    if ending.declined:
+        ended.set_exception(NotDone(_NOT_ALLOWED))
+    elif ending.is_error:
+        ended.set_exception(Error("Claude was interrupted or closed, and reported no success"))
+    else:
+        ended.set_result(ending.result)
 
 
 def _give_up(ended: asyncio.Future[Any]) -> None:

@@ -1,1 +1,1 @@
-"""Reading the YAML files that people write, with errors that name the file, the line and the fix."""
+"""Reading others' files: people's YAML, with errors that name the line and the fix, and Claude's transcripts."""

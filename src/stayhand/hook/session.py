@@ -5,10 +5,10 @@ import time
 from contextlib import closing
 from typing import Any
 
+from stayhand.documents.claude_transcript import Transcript
 from stayhand.gate import external_records
 from stayhand.hook import HOST, gate_name, prompts
 from stayhand.hook.events import After, Asking, Before, End, Event, Failed, Prompt
-from stayhand.hook.transcript import declined_calls, size_of
 from stayhand.ledger import chain
 from stayhand.ledger.store import Ledger
 from stayhand.model.action import Action
@@ -44,7 +44,8 @@ def handle(event: Event, policy: str | None, store: str | None, clock: Clock | N
 
 
 def _end_declined(ledger: Ledger, event: Event, in_hand: dict[str, Action]) -> None:
-    for call_id, by_person in declined_calls(event.transcript_path, in_hand).items():
+    declined = {e.call_id: e.by_person for e in Transcript(event.transcript_path).endings(in_hand) if e.declined}
+    for call_id, by_person in declined.items():
         external_records.declined(ledger, in_hand.pop(call_id), HOST, by_person=by_person)
 
 
@@ -58,7 +59,7 @@ def _await_answer(ledger: Ledger, gate: str, event: Asking, in_hand: dict[str, A
     while psutil.pid_exists(claude):
         running = external_records.in_hand(ledger, gate, event.session_id)
         running = {name: action for name, action in running.items() if name in asked and action.status == "running"}
-        if (size := size_of(event.transcript_path)) != size_read:
+        if (size := Transcript(event.transcript_path).size()) != size_read:
             size_read = size
             _end_declined(ledger, event, running)
         if not running:
