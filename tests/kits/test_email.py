@@ -130,6 +130,8 @@ def test_a_cancelled_message_never_goes_and_many_hidden_recipients_ask(gate, ser
         {"to": '"x@example.org"@example.com'},
         {"to": "a@"},
         pytest.param({"to": "a@" + "x." * 125 + "com"}, id="255 characters"),
+        {"to": "a@-example.com"},
+        {"to": "a@example-.com"},
         {"to": "maria"},
         {"to": []},
         {"bcc": "a@exämple.com"},

@@ -15,8 +15,6 @@ from stayhand.policy.hosts import hosts
 
 Addresses = str | list[str] | None
 
-_LONGEST_ADDRESS = 254  # what a server must take, less the angle brackets
-
 
 class Email:
     """Registers `send_email`. Off loopback, the connection is encrypted and the server's certificate verified."""
@@ -88,7 +86,4 @@ def _envelope(named: dict[str, list[str]]) -> list[str]:
 def _addresses(field: str, given: Addresses) -> list[str]:
     """Without display names, which could pass one person off as another."""
     entries = [given] if isinstance(given, str) else given or []
-    found = [address.addr_spec for entry in entries for address in parse_addresses(field, entry)]
-    if any(len(address) > _LONGEST_ADDRESS for address in found):
-        raise BadInput(f"an address in `{field}` is longer than {_LONGEST_ADDRESS} characters")
-    return found
+    return [address.addr_spec for entry in entries for address in parse_addresses(field, entry)]

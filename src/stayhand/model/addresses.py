@@ -11,11 +11,13 @@ from stayhand.model.errors import BadInput
 Security = Literal["starttls", "tls", "none"]
 SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
+_LABEL = "(?!-)[a-z0-9-]+(?<!-)"
 # No quotes, `%` or `!`: with those a relay may deliver to another host than the one that the address ends in.
-_PLAIN_ADDRESS = re.compile(r"[\w#$&'*+/=?^`{|}~.-]{1,64}@[a-z0-9-]+(\.[a-z0-9-]+)*", re.ASCII | re.IGNORECASE)
+_PLAIN_ADDRESS = re.compile(rf"[\w#$&'*+/=?^`{{|}}~.-]{{1,64}}@{_LABEL}(\.{_LABEL})*", re.ASCII | re.IGNORECASE)
 # Control characters, and encoded words, which a mail reader would turn into text that no preview showed.
 _NOT_FOR_A_HEADER = re.compile("[\0-\x08\n-\x1f\x7f\x85\u2028\u2029]|=\\?[^?]*\\?[bq]\\?", re.IGNORECASE)
 _LONGEST_HEADER = 20_000
+_LONGEST_ADDRESS = 254  # what a server must take, less the angle brackets
 
 
 def parse_addresses(field: str, text: str) -> tuple[Address, ...]:
@@ -29,6 +31,8 @@ def parse_addresses(field: str, text: str) -> tuple[Address, ...]:
     malformed = any(not isinstance(defect, errors.ObsoleteHeaderDefect) for defect in header.defects)
     if malformed or not all(_PLAIN_ADDRESS.fullmatch(address.addr_spec) for address in found):
         raise problem
+    if any(len(address.addr_spec) > _LONGEST_ADDRESS for address in found):
+        raise BadInput(f"an address in `{field}` is longer than {_LONGEST_ADDRESS} characters")
     return found
 
 
