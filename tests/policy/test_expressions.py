@@ -20,6 +20,11 @@ def call(when, facts):
         ("facts.x == true", {"x": 1}),
         ("args.n > 1 && effect.facts.x!=false", {"x": "false"}),
         ("(facts['x'].y == false)", {"x": {"y": 0}}),
+        ("true == (facts.x)", {"x": None}),
+        ("facts.x != (true)", {"x": 1}),
+        ("facts.x.exists(item, item.frozen == true)", {"x": [{"frozen": 1}]}),
+        ("// it's frozen\nfacts.x == true // isn't it", {"x": 1}),
+        ("args.n == true", {}),
         ("facts.x || false", {}),
         ("facts.x", {"x": None}),
         ("!facts.x", {"x": None}),
@@ -44,8 +49,6 @@ def test_a_condition_that_cannot_be_judged_refuses(when, facts):
     [
         ("has(facts.x) && facts.x", {}, "run"),
         ("has(facts.x) && facts.x", {"x": True}, "approve"),
-        ("facts.x == true", {"x": True}, "approve"),
-        ("facts.x == true", {"x": False}, "run"),
         ("!facts.x != true", {"x": True}, "approve"),
         ("facts.x != null && facts.x == true", {"x": None}, "run"),
         ("'a' in facts.x == true", {"x": ["a"]}, "approve"),
@@ -58,3 +61,13 @@ def test_a_condition_that_cannot_be_judged_refuses(when, facts):
 )
 def test_a_condition_decides(when, facts, route):
     assert call(when, facts).route == route
+
+
+@pytest.mark.parametrize("fact", [True, False])
+@pytest.mark.parametrize("literal", [True, False])
+@pytest.mark.parametrize("sign", ["==", "!="])
+@pytest.mark.parametrize("form", ["facts.x {sign} {literal}", "{literal}{sign}facts.x"])
+def test_a_truth_is_compared_with_true_or_false_as_usual(form, sign, literal, fact):
+    holds = (fact == literal) == (sign == "==")
+    when = form.format(sign=sign, literal=str(literal).lower())
+    assert call(when, {"x": fact}).route == ("approve" if holds else "run")

@@ -55,10 +55,12 @@ _INDEXED_BY = re.compile(rf"\[({_KEY})\]")
 _ASKED_IF_IN = re.compile(rf"(?:^|[(?:,]|&&|\|\|)\s*({_KEY})\s+in\s+\Z")
 _END_OF_TERM = re.compile(r"\s*(?:\Z|[)?:,]|&&|\|\|)")
 _STRING = re.compile(r"""(?<![rR])"(?:[^"\\]|\\.)*"|(?<![rR])'(?:[^'\\]|\\.)*'""")
-_FACT_AS_TRUTH = re.compile(
-    rf"{_STRING.pattern}|((?:^|[(?:,!]|&&|\|\|)\s*)((?:effect\.|run\.)?facts(?:\.\w+|\[[^][]+\])+)"
-    r"(?=\s*[=!]=\s*(?:true|false)\b)"
+_AGAINST_A_TRUTH = re.compile(
+    rf"{_STRING.pattern}|//.*|(?P<before>[=!]=)(?=[\s(]*(?P<right>true|false)\b)"
+    r"|(?<![\w.])(?P<left>true|false)[\s)]*(?P<after>[=!]=)"
 )
+# False is less than true, and neither can be put in order with anything else.
+_AS_ORDER = {("==", "true"): ">=", ("==", "false"): "<=", ("!=", "true"): "<", ("!=", "false"): ">"}
 _LOOP_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 
 Path = tuple[str, ...]
@@ -186,13 +188,17 @@ def _compile(source: str) -> Any:
             f"`{shorten(source, 200)}` is not valid CEL{where}; write && || ! and == for and, or, not and "
             "equals, and put text in straight quotes"
         ) from None
-    strict = _with_strict_truths(source)
+    strict = _AGAINST_A_TRUTH.sub(_as_order, source)
     return program if strict == source else cel().compile(strict)
 
 
-def _with_strict_truths(source: str) -> str:
+def _as_order(found: re.Match[str]) -> str:
     """To CEL, `facts.frozen == true` is false of a null, a 1 or a "true". Here it fails, as `facts.frozen` does."""
-    return _FACT_AS_TRUTH.sub(lambda found: f"{found[1]}({found[2]} ? true : false)" if found[2] else found[0], source)
+    if found["before"]:
+        return _AS_ORDER[found["before"], found["right"]]
+    if found["after"]:
+        return found[0][:-2] + _AS_ORDER[found["after"], found["left"]].translate(str.maketrans("<>", "><"))
+    return found[0]
 
 
 def _paths(source: str) -> list[tuple[str, ...]]:
