@@ -184,6 +184,7 @@ def test_a_command_is_unknown_if_claude_dies(cut_short, monkeypatch):
 def test_a_hook_that_is_cancelled_as_the_gate_decides_leaves_nothing_running(lenient):
     [before] = guard(ClaudeAgentOptions(), lenient.gate).hooks["PreToolUse"][0].hooks
     event = {"tool_name": "Bash", "tool_input": {}, "tool_use_id": "c1", "transcript_path": str(lenient.folder / "t")}
+    event["session_id"] = "s1"
 
     async def cancel():
         hook = asyncio.create_task(before(event, "c1", None))

@@ -121,6 +121,15 @@ def test_the_context_is_live_and_no_part_of_the_call(shop, framework, function, 
     assert shop.gate.outcome(card.id).result == context
 
 
+@each_function
+def test_with_no_run_a_retry_is_a_repeat_only_in_its_own_conversation(shop, framework, function, context):
+    guarded = shop.gate.tool("final")(function)
+    script = [[(function.__name__, {"order": "o1", "amount": 5}, id)] for id in ("c1", "c2")]
+    for conversations in (1, 2):
+        asyncio.run(framework.run(guarded, script, {}))
+        assert len(shop.maria.actions()) == conversations
+
+
 def test_a_context_imported_only_for_type_checkers_is_live_too(shop):
     @shop.gate.tool("final")
     def close(run: RunContext[dict], order: str) -> None: ...  # noqa: F821

@@ -1,5 +1,7 @@
 import gc
+import io
 import threading
+import uuid
 import weakref
 from contextlib import nullcontext
 
@@ -199,11 +201,15 @@ def test_a_method_on_another_processs_object_is_not_answered_as_a_repeat(make_ga
     assert fate(Account("bob").close()) == "possible_duplicate"
 
 
-@pytest.mark.parametrize("field", ["account", "targets"])
-def test_a_preview_that_says_whose_it_is_tells_live_objects_apart_with_no_question(make_gate, field):
-    close = closing_accounts(make_gate({"default": "run"}), lambda customer: Effect(**{field: customer.name}))
-    anns, bobs, again = (close(Customer(name)) for name in ("ann", "bob", "ann"))
-    assert (anns.result, bobs.result, again.id) == ("closed ann", "closed bob", anns.id)
+@pytest.mark.parametrize(("as_given", "names"), [(Customer, ["bob", "ann", "ann"]), (str, ["ann", "bob", "ann"])])
+def test_a_preview_that_names_the_account_tells_callers_apart_with_no_question(make_gate, as_given, names):
+    def preview(customer):  # as for "cancel my latest order", a retry resolves to another target
+        return Effect(account=getattr(customer, "name", customer), targets=[uuid.uuid4().hex])
+
+    close = closing_accounts(make_gate({"default": "run"}), preview)
+    outcomes = [close(as_given(name)) for name in names]
+    assert [outcome.result for outcome in outcomes] == [f"closed {name}" for name in names]
+    assert [outcome.repeat for outcome in outcomes] == [False, False, True]
 
 
 @pytest.mark.parametrize("customer", [Customer("ann"), "ann"], ids=["object", "text"])
@@ -220,3 +226,81 @@ def test_new_live_objects_make_a_repeat_where_the_run_says_whose_it_is(make_gate
         with gate.run(**run):
             ids.add(close(Customer("ann")).id)
     assert len(ids) == 1
+
+
+def test_a_shared_target_or_object_does_not_say_whose_call_it_is(make_gate):
+    gate, signed_in = make_gate({"default": "run"}), Customer("ann")
+    close = closing_accounts(gate, lambda: Effect(targets=["account:mine"]))
+    with gate.run():
+        assert close(signed_in).status == "done"
+    signed_in.name = "bob"
+    with gate.run():
+        assert fate(close(signed_in)) == "possible_duplicate"
+
+
+@pytest.mark.parametrize("field", ["actor", "acts_as", "facts"])
+def test_with_no_account_another_persons_run_gets_no_repeat(make_gate, field):
+    gate, outcomes = make_gate({"default": "run"}), []
+    reset_password = gate.tool("final", name="reset_password")(lambda: "a new password")
+    for name in ("ann", "ann", "bob"):
+        with gate.run(**{field: {"user": (name, 1.5)} if field == "facts" else name}):
+            outcomes.append(reset_password())
+    assert [(fate(outcome), outcome.repeat) for outcome in outcomes] == [
+        ("done", False),
+        ("done", True),
+        ("possible_duplicate", False),
+    ]
+
+
+def test_with_no_run_an_approval_is_not_spent_on_someone_elses_call(make_gate, maria):
+    asked = closing_accounts(make_gate())("ann")
+    maria.approve(asked.id)
+    close = closing_accounts(make_gate())
+    assert close("bob").status == "awaiting_approval"
+    assert close("ann").id == asked.id
+
+
+@pytest.mark.parametrize("route", ["run", "approve"])
+@pytest.mark.parametrize("as_given", [Customer, str])
+def test_with_no_run_a_call_id_that_starts_again_makes_no_repeat(make_gate, route, as_given):
+    gate = make_gate({"default": route})
+    closing_accounts(gate)
+    _, bobs = (gate.call("close", {"customer": as_given(name)}, call_id="call_0") for name in ("ann", "bob"))
+    assert (bobs.repeat, bobs.status) == (False, "awaiting_approval")
+
+
+def test_with_no_run_a_waiting_call_is_resumed_by_its_id_with_new_objects(make_gate):
+    gate = make_gate()
+    closing_accounts(gate)
+    assert len({gate.call("close", {"customer": Customer("ann")}, call_id="call_x7Kq2mPz").id for _ in range(2)}) == 1
+
+
+@pytest.mark.parametrize("process", ["this", "another"])
+def test_another_object_as_an_argument_is_not_taken_for_the_same_write(make_gate, monkeypatch, process):
+    gate = make_gate({"default": "run"})
+    upload = gate.tool("final", name="upload", preview=lambda: Effect(targets=["report"]))(lambda data: None)
+    with gate.run(account="ann"):
+        assert upload(io.BytesIO(b"draft")).status == "done"
+    if process == "another":
+        monkeypatch.setattr("stayhand.gate.tool.this_process", lambda: process)
+    with gate.run(account="ann"):
+        assert fate(upload(io.BytesIO(b"corrected"))) == "possible_duplicate"
+
+
+def test_an_equal_value_as_an_argument_is_the_same(make_gate):
+    class OrderId:
+        def __hash__(self):
+            return 7
+
+    refund = make_gate({"default": "run"}).tool("final", name="refund")(lambda order: None)
+    assert refund(OrderId()).id == refund(OrderId()).id
+
+
+def test_with_no_run_another_processs_waiting_call_with_other_secrets_is_not_joined(tmp_path):
+    source = """
+        from stayhand import Gate
+        close = Gate("desk", store="ledger.db").tool("final", name="close", secret=["token"])(lambda token: None)
+        print(close(input()).id)
+    """
+    anns, bobs = (run_script(tmp_path, source, input=token).stdout for token in ("ann's token", "bob's token"))
+    assert anns.startswith("act_") and bobs.startswith("act_") and anns != bobs

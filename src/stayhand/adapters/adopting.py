@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from stayhand.gate import agent_tools
 from stayhand.gate.entry import tool_behind
 from stayhand.gate.gate import Gate
+from stayhand.gate.identities import Identity
 from stayhand.gate.steps import is_async
 from stayhand.gate.tool import Hook, Tool
 from stayhand.model.errors import BadInput
@@ -32,6 +33,7 @@ class Handler:
     """Runs a tool that has no Python function of its own, given its arguments."""
 
     run: Callable[[dict[str, Any]], Any]
+    conversation_id: Identity | None
 
 
 class ToolReportedError(Exception):
@@ -76,8 +78,10 @@ def adopt_handled(gate: Gate, name: str) -> Tool:
     return _register(gate, name, Handler, lambda: _handled)
 
 
-def with_handler(arguments: Mapping[str, Any], run: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
-    return {**arguments, LIVE: Handler(run)}
+def with_handler(
+    arguments: Mapping[str, Any], run: Callable[[dict[str, Any]], Any], conversation: Identity | None
+) -> dict[str, Any]:
+    return {**arguments, LIVE: Handler(run, conversation)}
 
 
 def _handled(stayhand_live: Handler, **arguments: Any) -> Any:

@@ -92,7 +92,7 @@ class _Session:
         function = self.functions.get(name.removeprefix(_PREFIX)) if name.startswith(_PREFIX) else None
         can_pause = "agent_id" not in event  # a sub-agent cannot be resumed
         if function is None:
-            reply = await self._admit(name, arguments, call_id, Transcript(event["transcript_path"]))
+            reply = await self._admit(event, call_id)
             if not isinstance(reply, Reply):  # no opinion, so the application's own permissions still apply
                 edited = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": reply}}
                 return {} if reply == arguments else edited
@@ -117,12 +117,11 @@ class _Session:
                 return {"hookSpecificOutput": told}
         return {}
 
-    async def _admit(
-        self, name: str, arguments: dict[str, Any], call_id: str, transcript: Transcript
-    ) -> Reply | dict[str, Any]:
+    async def _admit(self, event: Any, call_id: str) -> Reply | dict[str, Any]:
         """The arguments, if Claude may run it. The gate's attempt then lasts until Claude says how it ended."""
         bridge, loop = self._bridge, asyncio.get_running_loop()
         started, ended = loop.create_future(), loop.create_future()
+        name, transcript = event["tool_name"], Transcript(event["transcript_path"])
         transcript.skip_to_end()
 
         async def run_by_claude(decided: dict[str, Any]) -> Any:
@@ -136,7 +135,7 @@ class _Session:
             finally:
                 self._running.pop(call_id, None)
 
-        handled = with_handler(arguments, run_by_claude)
+        handled = with_handler(event["tool_input"], run_by_claude, event["session_id"])
         call = asyncio.create_task(
             bridge.call_async(adopt_handled(bridge.gate, name), call_id, lambda: bridge.gate.call_async(name, handled))
         )

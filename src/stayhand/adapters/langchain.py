@@ -19,6 +19,7 @@ from stayhand.adapters.adopting import ToolReportedError, adopt, adopt_handled, 
 from stayhand.adapters.bridge import CUT_SHORT, Bridge, Reply, Wait, cut_off, no_such_tool
 from stayhand.gate import tool as gated
 from stayhand.gate.gate import Gate
+from stayhand.gate.identities import conversation
 
 Result = ToolMessage | Command[Any]
 
@@ -52,7 +53,7 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
             arguments = _arguments(request)
             if isinstance(arguments, ToolMessage):
                 return arguments
-            self._gate.call(request.tool_call["name"], with_handler(arguments, handle))
+            self._gate.call(request.tool_call["name"], with_handler(arguments, handle, conversation(request.runtime)))
             return results[-1] if results else None
 
         while (reply := self._bridge.call(tool, request.tool_call["id"], run)).pauses:
@@ -76,7 +77,8 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
             arguments = _arguments(request)
             if isinstance(arguments, ToolMessage):
                 return arguments
-            await self._gate.call_async(request.tool_call["name"], with_handler(arguments, handle))
+            handled = with_handler(arguments, handle, conversation(request.runtime))
+            await self._gate.call_async(request.tool_call["name"], handled)
             return results[-1] if results else None
 
         while (reply := await self._bridge.call_async(tool, request.tool_call["id"], run)).pauses:

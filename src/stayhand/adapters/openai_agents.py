@@ -25,6 +25,7 @@ from stayhand.adapters.bridge import PAUSING, Bridge, Wait
 from stayhand.adapters.openai_agents_mcp import Invoke, for_writes
 from stayhand.gate.entry import parse_arguments
 from stayhand.gate.gate import Gate
+from stayhand.gate.identities import conversation
 from stayhand.model.errors import BadInput
 
 A = TypeVar("A", bound=Agent[Any])
@@ -203,10 +204,11 @@ class _GuardedTool:
     async def _handled(self, context: ToolContext[Any], text: str) -> Any:
         gate, name, invoke = self._bridge.gate, self._original.qualified_name, self._invoke_original
         try:
-            arguments = with_handler(parse_arguments(text or "{}"), lambda given: invoke(context, json.dumps(given)))
+            arguments = parse_arguments(text or "{}")
         except BadInput:
             return await gate.call_async(name, text)  # which refuses it, on the record
-        return (await gate.call_async(name, arguments)).result
+        handled = with_handler(arguments, lambda given: invoke(context, json.dumps(given)), conversation(context))
+        return (await gate.call_async(name, handled)).result
 
 
 def _raising(tool: FunctionTool) -> Invoke:

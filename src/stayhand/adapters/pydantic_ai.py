@@ -92,7 +92,7 @@ class _GatedToolset(WrapperToolset[Any]):
             return await bridge.call_async(gated, ctx.tool_call_id, lambda: call_tool(name, arguments, ctx, swapped))
 
         async def run() -> Any:
-            handled = with_handler(arguments, lambda decided: call_tool(name, decided, ctx, tool))
+            handled = with_handler(arguments, lambda decided: call_tool(name, decided, ctx, tool), ctx.conversation_id)
             return (await bridge.gate.call_async(name, handled)).result
 
         return await bridge.call_async(adopt_handled(bridge.gate, name), ctx.tool_call_id, run)

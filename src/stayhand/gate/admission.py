@@ -8,7 +8,8 @@ from stayhand.gate.attempts import Perform, attempt
 from stayhand.gate.cases import Case
 from stayhand.gate.core import Core
 from stayhand.gate.recording import draft, record, refuse, stopped
-from stayhand.gate.repeats import Earlier, Objection, Repeat, Turn, all_marks, in_run_marks, same_run
+from stayhand.gate.repeats import Earlier, Objection, Repeat, Turn, all_marks, in_run_marks
+from stayhand.gate.sameness import same_run
 from stayhand.ledger import actions, history, marks, meters, switches
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Call, new_id

@@ -11,9 +11,10 @@ from stayhand.gate.drivers import drive
 from stayhand.gate.duties import carry_out_for_caller
 from stayhand.gate.pipeline import guarded_call, refused, unavailable
 from stayhand.gate.recording import entering, refuse, stopped, weigh_attention
-from stayhand.gate.repeats import Earlier, in_run_marks, same_run
+from stayhand.gate.repeats import Earlier, in_run_marks
 from stayhand.gate.reversing import AGENT, carry_out_undo, until_at_rest
 from stayhand.gate.runs import frame_for, run_for
+from stayhand.gate.sameness import same_run
 from stayhand.gate.steps import Steps
 from stayhand.gate.terminal import put_to_terminal
 from stayhand.gate.tool import NO_EFFECT

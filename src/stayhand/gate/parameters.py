@@ -1,11 +1,9 @@
 """A tool's parameters: validating a call's arguments, and getting them back from the record."""
 
 import inspect
-import itertools
 import re
 import sys
 import typing
-import weakref
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from inspect import Parameter
@@ -14,6 +12,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
+from stayhand.gate import identities
 from stayhand.model.errors import BadInput
 from stayhand.model.text import did_you_mean, shorten, storable
 from stayhand.model.values import MAX_BYTES, Packer, unpack
@@ -40,11 +39,7 @@ class Arguments(Struct):
     objects: list[str] = field(default_factory=list)  # cannot be rebuilt from `packed`
     secret: list[str] = field(default_factory=list)  # holds a pydantic secret
     handles: list[int] = field(default_factory=list)  # tell apart the objects that `packed` cannot
-    carried: list[int] = field(default_factory=list)  # the same, for those that are no part of what was asked
-
-    def carry(self, name: str, value: Any) -> None:
-        self.objects.append(name)
-        self.carried.append(_identity(value))
+    carried: list[identities.Identity] = field(default_factory=list)  # those that are no part of what was asked
 
 
 class Parameters:
@@ -117,26 +112,32 @@ class Parameters:
     def pack(self, values: dict[str, Any]) -> Arguments:
         arguments, defaults = Arguments(values), self._validators[1]
         objects: list[Any] = []
+        contexts: dict[str, Any] = {}
         packer = Packer(other=lambda value: _stand_in(value, objects), finite=True, room=MAX_BYTES)
         for name, value in values.items():
             if name in self._live:
-                arguments.carry(name, value)
-                arguments.handles += [_handle(value)] if name == self._receiver else []
+                arguments.objects.append(name)
+                if name == self._receiver:
+                    arguments.handles.append(identities.of_object(value))
+                else:
+                    arguments.carried.append(identities.of_live(value))
                 continue
             packer.converted, is_default = False, name in defaults and value is defaults[name]
             if name in self.contexts or (type(value) not in _PLAIN and _is_context(type(value))):
-                if not is_default:
-                    arguments.carry(name, value)
+                contexts |= {} if is_default else {name: value}
                 continue
             packer.finite = not is_default
             packed = _named(name, packer.pack, value, 0)
-            if objects and name in _CONTEXT_NAMES and not is_default:
-                arguments.carry(name, value)
-            elif not (objects and is_default):
+            if objects and (is_default or name in _CONTEXT_NAMES):
+                contexts |= {} if is_default else {name: value}
+            else:
                 arguments.packed[_named(name, packer.pack, str(name), 0)] = packed
                 if packer.converted:
                     self._note_types(arguments, name, objects)
             objects.clear()
+        if contexts:
+            arguments.objects += contexts
+            arguments.carried.append(identities.of_contexts(contexts.values()))
         return arguments
 
     def rebuild(self, packed: Mapping[str, Any], retyped: Collection[str]) -> dict[str, Any]:
@@ -159,7 +160,7 @@ class Parameters:
         others = [item for item in objects if not hasattr(item, "get_secret_value")]
         if len(others) < len(objects):
             arguments.secret.append(name)
-        arguments.handles += [_handle(item) for item in others]
+        arguments.handles += map(identities.of_object, others)
         try:
             rebuilt = self.rebuild({name: arguments.packed[name]}, [name])[name]
             same = not others and type(rebuilt) is type(arguments.values[name]) and rebuilt == arguments.values[name]
@@ -238,26 +239,3 @@ def _stand_in(value: Any, objects: list[Any]) -> Any:
         return value.get_secret_value()  # its whole argument is then masked
     text = repr(value)
     return f"<{type(value).__name__}>" if " at 0x" in text else shorten(storable(text), 10_000)
-
-
-_handles: dict[int, int] = {}
-_next_handle = itertools.count(1)
-
-
-def _handle(value: Any) -> int:
-    """Unlike `id`, never given to a later object at the same address, if the first can be weakly referred to."""
-    address = id(value)
-    if address not in _handles:
-        try:
-            weakref.finalize(value, _handles.pop, address, None).atexit = False
-        except TypeError:
-            return -address
-    return _handles.setdefault(address, next(_next_handle))
-
-
-def _identity(value: Any) -> int:
-    """Never the same for two things. So it is new each time for one that cannot be told from its successors."""
-    if type(value) in _PLAIN:
-        return hash(repr(value))
-    handle = _handle(value)
-    return handle if handle > 0 else next(_next_handle)

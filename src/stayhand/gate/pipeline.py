@@ -16,8 +16,9 @@ from stayhand.gate.context import enclosing_ids
 from stayhand.gate.core import Core, importing_only
 from stayhand.gate.recording import refuse, stopped
 from stayhand.gate.releasing import TURN_PATIENCE, is_due, release
-from stayhand.gate.repeats import Turn, in_run_marks, same_run
+from stayhand.gate.repeats import Turn, in_run_marks
 from stayhand.gate.runs import IMPLICIT, Frame, frame_for, verify
+from stayhand.gate.sameness import same_run
 from stayhand.gate.steps import Steps, StillRunning, pass_on_interruption, pauses
 from stayhand.gate.telemetry import observed
 from stayhand.gate.tool import NO_EFFECT, Request, Tool

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
+from stayhand.gate.sameness import other_objects, same_caller, same_request, same_run
 from stayhand.ledger import actions, holders, marks
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Call
@@ -55,7 +56,9 @@ class Earlier:
         for action in self.bearing(self.own.call_id()):
             # A run that never ends outlives its providers' ids, some of which start again at `call_0`.
             if self._same_run(action) or (action.status in RAN and self._age(action) < DAY):
-                return self._repeat_of(action)
+                if same_request(action.call, self.call):
+                    return self._repeat_of(action)
+                self._doubt(action, "has the same call id, but may be from another conversation")
         for action in self.bearing(self.own.same_in_run()):
             elsewhere = resolved and self.call.handles and action.call.effect.targets != self.call.effect.targets
             if self._same_run(action) and not elsewhere and self._repeats(action, deliberate):
@@ -69,7 +72,8 @@ class Earlier:
                 return self._repeat_of(action)
         for action in self.bearing(self.own.same_but_for_secrets()):
             if action.call.fingerprint != self.call.fingerprint and action.call.origin != self.call.origin:
-                if action.status in OPEN and self._same_run(action):
+                its_own = self.call.owner or not self.call.run.implicit  # or only the secret says whose it is
+                if action.status in OPEN and self._same_run(action) and its_own:
                     return Repeat(action)
                 if self._recent(action):
                     self._doubt(action, "is the same, but for secret arguments that cannot be compared")
@@ -106,12 +110,16 @@ class Earlier:
         earlier, call = action.call, self.call
         binds = action.status == "unknown" or (action.overruled and self._same_run(action))
         is_past = action.status == "undoing" or (action.status not in WAITING and (deliberate or call.repeatable))
-        if (is_past and not binds) or self._may_be_anothers(action):
+        if is_past and not binds:
+            return False
+        if not same_caller(earlier, call):
+            if not (earlier.owner and call.owner):
+                self._doubt(action, "has the same arguments, and no account says whether it was for the same person")
             return False
         if binds:
             return True
-        other_objects = earlier.origin == call.origin and earlier.handles != call.handles
-        if other_objects and not earlier.effect.targets and action.status != "ready":
+        may_need_them = action.status == "ready" or (action.status == "planned" and not action.is_draft)
+        if other_objects(earlier, call) and not may_need_them:
             self._doubt(action, "has the same arguments, but other live objects")
             return False
         if action.status in WAITING or action.status == "running":
@@ -123,17 +131,6 @@ class Earlier:
         if not earlier.effect.targets:
             self._doubt(action, "is identical, though other writes have come between")
         return False
-
-    def _may_be_anothers(self, action: Action) -> bool:
-        """A context or live object may be all that says whose a call is. One customer must not get another's answer."""
-        earlier, call = action.call, self.call
-        awaits_caller = action.status == "ready" or action.is_read
-        if earlier.carried == call.carried or awaits_caller or (same_run(earlier, call) and not call.run.implicit):
-            return False
-        if call.owner or call.effect.targets or earlier.owner or earlier.effect.targets:
-            return (earlier.owner, set(earlier.effect.targets)) != (call.owner, set(call.effect.targets))
-        self._doubt(action, "has the same arguments but other live objects, and no account or target says whose it is")
-        return True
 
     def _repeat_of(self, action: Action) -> Repeat:
         while action.superseded_by:  # the caller is told what really ran
@@ -155,7 +152,9 @@ class Earlier:
         return Repeat(action, ignored)
 
     def _doubt(self, action: Action, how: str) -> None:
-        self.objections.append(Objection("possible_duplicate", f"{action.id} ({action.status}) {how}"))
+        doubt = Objection("possible_duplicate", f"{action.id} ({action.status}) {how}")
+        if doubt not in self.objections:  # it may bear several of the marks
+            self.objections.append(doubt)
 
     def _age(self, action: Action) -> int:
         return self.session.now - (action.settled_at or action.changed_at)
@@ -169,10 +168,6 @@ class Earlier:
     def _recent(self, action: Action) -> bool:
         window = DAY if action.delayed or action.unanswered else RECENT
         return action.status in OPEN or self._same_run(action) or self._age(action) < window
-
-
-def same_run(one: Call, other: Call) -> bool:
-    return (one.gate, one.run.id, one.run.tenant) == (other.gate, other.run.id, other.run.tenant)
 
 
 def in_run_marks(own: Marks) -> list[str]:

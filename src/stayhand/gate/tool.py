@@ -145,8 +145,10 @@ class Tool:
                 extra |= {"blind_fingerprint": blind, "origin": this_process()}
         if arguments.handles:
             extra |= {"handles": short_hash(*arguments.handles), "origin": this_process()}
-        if arguments.handles or arguments.carried:
-            extra["carried"] = short_hash(this_process(), *arguments.handles, *arguments.carried)
+        if identities := [*arguments.handles, *arguments.carried]:
+            names = [identity for identity in identities if isinstance(identity, str)]
+            extra["carried"] = short_hash(*identities, None if names == identities else this_process())
+            extra["named"] = short_hash(*names) if names else None
         if self.key:
             keyed = {name: secrets[name] for name in self.key if name in secrets}
             named = {name: packed.get(name) for name in self.key}

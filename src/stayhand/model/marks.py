@@ -36,7 +36,9 @@ class Marks:
         return [f"{self.in_run}{index_key(self.call.call_id)}"] if self.call.call_id else []
 
     def same_in_run(self) -> list[str]:
-        return [self.in_run]
+        """The implicit run holds many conversations, and one's call must not hide another's."""
+        call = self.call
+        return [f"{self.in_run}c{call.named}" if call.named and call.run.implicit else self.in_run]
 
     def same(self) -> list[str]:
         return [f"{self._resolved}d"]

@@ -35,6 +35,7 @@ class Scripted(BaseChatModel):
 class LangChain(Host):
     framework = "langgraph"
     middleware = ()
+    thread = "ticket-1"
 
     def agent(self, script, tools, checkpointer=None):
         middleware = [*self.middleware, GateMiddleware(self.gate, wait=self.wait)]
@@ -49,7 +50,7 @@ class LangChain(Host):
         return self.agent(self.script, [delegate] if self.child else self.tools, checkpointer)
 
     def go(self, saved, decision):
-        thread = {"configurable": {"thread_id": "ticket-1"}}
+        thread = {"configurable": {"thread_id": self.thread}}
         given, config = {"messages": ["Go"]}, thread
         if saved:
             config, pauses = json.loads(saved)
