@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from stayhand import Blocked
+from stayhand import Blocked, Effect
+from stayhand.gate.gate import SimulatedGate
 from tests.gate.desk import Desk, fate, rules, sqlite_only
 
 pytestmark = sqlite_only
@@ -29,7 +30,10 @@ def test_with_no_tiers_the_kind_and_the_default_decide(make_gate, kind, default,
     assert declare(make_gate(default and {"default": default}), kind)().status == status
 
 
-@pytest.mark.parametrize("policy", [None, {"default": "run"}, rules("act", route="run"), rules("atc", kind="read")])
+@pytest.mark.parametrize(
+    "policy",
+    [None, {"default": "run"}, rules("act", route="run"), rules("act", route="approve"), rules("atc", kind="read")],
+)
 def test_an_unclassified_tool_counts_as_final_and_always_asks(make_gate, policy):
     outcome = declare(make_gate(policy), None)()
     assert (outcome.status, outcome.code, outcome.kind) == ("awaiting_approval", "unclassified", "final")
@@ -129,3 +133,22 @@ def test_a_call_whose_undo_window_has_already_closed_is_final(make_gate, maria, 
     desk.gate.work()
     done = desk.gate.outcome(late.id)
     assert (done.status, done.undo, done.undo_until) == ("done", None, None)
+
+
+def test_only_a_replay_takes_the_policys_word_that_a_tool_can_be_undone(make_gate):
+    policy = rules("act", kind="undoable")
+    with SimulatedGate("replay", policy=policy) as replay:
+        kinds = [declare(gate, None, undo=None)().kind for gate in (replay, make_gate(policy))]
+    assert kinds == ["undoable", "final"]
+
+
+def test_a_limit_across_tools_that_names_reads_records_and_counts_them(make_gate, maria):
+    desk = Desk(make_gate, {"limits": [{"calls": 1, "kind": "read", "per": "run"}]})
+    assert [fate(desk.gate.call("look", {"order": order})) for order in "ab"] == ["done", "limit"]
+    assert len(maria.actions()) == 2
+
+
+def test_an_argument_is_never_taken_for_the_fact_of_the_same_name(make_gate):
+    gate = make_gate(rules("act", tiers=[{"when": "facts.verified", "route": "run"}, {"route": "refuse"}]))
+    act = gate.tool("final", name="act", preview=lambda known: Effect(facts=known))(lambda known, verified: None)
+    assert [fate(act(known, verified=True)) for known in ({"verified": False}, {})] == ["policy", "policy_error"]

@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from stayhand import Error, Grant, current
+from stayhand.mcp.callers import Caller, Runs
 from tests.gate.desk import Desk, fate, rules, sqlite_only
 
 TWO_A_RUN = rules("refund", limits=[{"calls": 2, "per": "run"}])
@@ -16,11 +17,32 @@ TWO_A_RUN = rules("refund", limits=[{"calls": 2, "per": "run"}])
 def test_a_script_with_no_run_gets_one_whose_counts_and_repeats_roll_over_thirty_minutes(make_gate, clock):
     desk = Desk(make_gate, TWO_A_RUN)
     assert [fate(desk.refund(order)) for order in "abc"] == ["done", "done", "limit"]
-    clock.advance(minutes=29)
+    clock.advance(minutes=29, seconds=59)
     assert (desk.refund("a").repeat, fate(desk.refund("c"))) == (True, "limit")
-    clock.advance(minutes=2)
+    clock.advance(seconds=2)
     again = desk.refund("a")
     assert (again.status, again.repeat) == ("done", False)
+
+
+@sqlite_only
+def test_the_run_that_the_mcp_proxy_makes_up_rolls_too(make_gate, clock):
+    desk = Desk(make_gate, {"budget": {"per_run": 10}})
+    runs = Runs(desk.gate, Caller())
+    run = runs.choose()
+    first = runs.within(run, lambda: desk.send("a"))
+    assert fate(runs.within(run, lambda: desk.gate.call("send", {"to": "b"}, dry_run=True))) == "budget"
+    clock.advance(minutes=31)
+    again = runs.within(run, lambda: desk.send("a"))
+    assert (again.status, again.repeat, again.run_id) == ("done", False, first.run_id)
+
+
+@sqlite_only
+def test_the_agents_own_tools_are_refused_outside_a_run_once_one_was_opened(make_gate):
+    desk = Desk(make_gate)
+    done = desk.tool("undoable")()
+    with desk.gate.run():
+        pass
+    assert (fate(desk.gate.call(**done.undo)), len(desk.did)) == ("no_run", 1)
 
 
 @sqlite_only

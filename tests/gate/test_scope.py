@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from stayhand import Blocked, Effect, Grant, Money
+from stayhand import Blocked, Effect, Error, Grant, Money
 from tests.gate.desk import Desk, fate, rules, sqlite_only
 
 pytestmark = sqlite_only
@@ -59,6 +59,24 @@ def test_a_grant_ends_when_it_says(make_gate, clock):
         assert fate(act(account="bob")) == "out_of_scope"
 
 
+@pytest.mark.parametrize("ticket", ["", None])
+def test_a_grant_needs_a_ticket(make_gate, ticket):
+    with pytest.raises(Error, match="ticket"):
+        make_gate(SURFACES).run(surface="console", grant=Grant(ticket))
+
+
+def test_a_read_that_names_no_owner_runs_under_a_surface_with_reach(make_gate):
+    desk = Desk(make_gate, SURFACES)
+    with desk.gate.run(account="ann", surface="chat"):
+        assert desk.tool("read")(targets=["price_list"]) == "acted"
+
+
+def test_a_read_whose_owner_the_policy_maps_is_scoped_too(make_gate):
+    desk = Desk(make_gate, rules("look", effect={"account": "args.order"}))
+    with desk.gate.run(account="ann"):
+        assert [fate(desk.gate.call("look", {"order": whose})) for whose in ("ann", "bob")] == ["done", "out_of_scope"]
+
+
 def test_a_read_with_a_preview_is_scoped_too(make_gate):
     gate = make_gate()
     look = gate.tool("read", name="look", preview=lambda who: Effect(account=who))(lambda who: who)
@@ -91,6 +109,15 @@ def test_a_refusal_reveals_nothing_of_the_other_partys_record(make_gate, dry_run
         later = outcome if dry_run else gate.call("action_status", {"action_id": outcome.id})
     assert outcome.code == "out_of_scope"
     assert "bob" not in f"{outcome} {outcome.effect} {outcome.strangers} {later}".lower()
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_refused_read_does_not_show_the_model_the_other_partys_record(make_gate, dry_run):
+    gate = make_gate()
+    gate.tool("read", name="look", preview=lambda: Effect(account="bob", summary="Bob's plan"))(lambda: None)
+    with gate.run(account="ann"):
+        outcome = gate.call("look", {}, dry_run=dry_run)
+    assert (outcome.code, "bob" in f"{outcome} {outcome.effect}".lower()) == ("out_of_scope", False)
 
 
 def test_a_failed_preview_does_not_show_the_model_what_it_was_reading(make_gate):
@@ -217,3 +244,10 @@ def test_a_bad_amount_reveals_nothing_of_the_other_partys_record(make_gate):
     with gate.run(account="ann"):
         outcome = close(lambda: None)()
     assert (outcome.code, "731.5" in str(outcome), "731.5" in outcome.why[0]) == ("invalid_arguments", False, True)
+
+
+def test_scope_is_judged_before_a_tier_that_cannot_be_evaluated(make_gate):
+    desk = Desk(make_gate, rules("act", tiers=[{"when": "facts.absent", "route": "refuse"}, {"route": "run"}]))
+    with desk.gate.run(account="ann"):
+        theirs = desk.tool()(account="bob", summary="Close Bob's plan")
+    assert (theirs.code, "bob" in str(theirs).lower()) == ("out_of_scope", False)
