@@ -41,6 +41,19 @@ def test_a_write_that_touches_more_than_five_asks(make_gate, effect, expected):
 
 
 @sqlite_only
+def test_a_read_has_no_radius_and_is_never_bulk(make_gate, maria):
+    desk = Desk(make_gate, rules("act", route="run"))
+    assert desk.tool("read")(count=1000, amount=Money(500, "GBP")) == "acted"
+    assert [card.record.decision.radius for card in maria.actions()] == [0]
+
+
+@sqlite_only
+def test_the_policy_may_set_the_weights_and_what_a_point_is_worth(make_gate, maria):
+    desk = Desk(make_gate, {"budget": {"weights": {"final": 3}, "worth_per_point": 20}})
+    assert Decimal(maria.show(desk.refund("o1", 100).id).to_dict()["radius"]) == 8
+
+
+@sqlite_only
 def test_a_tool_may_set_its_own_bulk(make_gate):
     act = Desk(make_gate, rules("act", bulk=50)).tool("undoable")
     assert [fate(act(count=count)) for count in (50, 51)] == ["done", "bulk"]
@@ -53,6 +66,13 @@ def test_a_run_draws_a_hundred_unattended_and_then_asks(make_gate):
             outcomes = [desk.send(f"{run}{n}@example.com") for n in range(11)]
         assert [fate(outcome) for outcome in outcomes] == ["done"] * 10 + ["budget"]
         assert outcomes[-1].status == "awaiting_approval"
+
+
+@sqlite_only
+def test_a_tenth_of_a_point_past_a_hundred_asks(make_gate):
+    desk = Desk(make_gate, USUAL)
+    assert [fate(desk.send(list(to))) for to in ("abcde", "fghij")] == ["done", "done"]
+    assert fate(desk.tool("undoable")()) == "budget"
 
 
 @pytest.mark.parametrize(("top_up", "more"), [(None, 0), (20, 2)])
@@ -72,6 +92,7 @@ def test_approved_actions_draw_nothing_and_ask_whatever_the_budget_says(make_gat
     maria.approve(asked.id)
     desk.gate.work()
     assert (fate(desk.send("a")), len(desk.did)) == ("done", 2)
+    assert maria.show(asked.id).record.decision.radius == Decimal("10.2")
 
 
 def test_a_held_action_draws_and_a_cancelled_one_gives_it_back(make_gate, maria):

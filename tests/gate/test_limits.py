@@ -151,6 +151,35 @@ def test_a_clean_failure_gives_its_share_back_and_an_unknown_outcome_does_not(ma
     assert fate(pay("b")) == then
 
 
+def test_an_unknown_action_counts_beyond_its_window_until_it_is_resolved(make_gate, maria, clock):
+    desk = Desk(make_gate, {"limits": [{"calls": 1, "per": "all", "within": "1h"}]})
+    unknown = desk.gate.tool("final", name="pay")(lambda: 1 / 0)()
+    clock.advance(hours=2)
+    assert fate(desk.refund("a")) == "limit"
+    maria.resolve(unknown.id, happened=True)
+    assert fate(desk.refund("a")) == "done"
+
+
+def test_an_action_that_is_still_running_counts_beyond_its_window(make_gate, clock):
+    desk = Desk(make_gate, {"limits": [{"calls": 1, "per": "all", "within": "1s"}]})
+
+    @desk.gate.tool("final")
+    def slow():
+        clock.advance(seconds=2)
+        return fate(desk.refund("a"))
+
+    assert (slow().result, fate(desk.refund("a"))) == ("limit", "done")
+
+
+def test_a_superseded_action_leaves_its_share_to_its_successor(make_gate, maria):
+    desk = Desk(make_gate, limited(route="approve", calls=1, per="all"))
+    asked = desk.refund("a", 100)
+    maria.edit(asked.id, arguments={"amount": 40})
+    desk.gate.work()
+    successor = maria.show(desk.gate.outcome(asked.id).superseded_by)
+    assert (successor.status, fate(desk.refund("b"))) == ("awaiting_approval", "limit")
+
+
 def test_an_undone_action_keeps_its_share(make_gate, maria):
     desk = Desk(make_gate, limited("act", calls=1, per="all"))
     act = desk.tool("undoable")
@@ -183,6 +212,24 @@ def test_an_approval_lifts_a_limit_that_asks_but_never_one_that_refuses(make_gat
     assert (len(desk.did), desk.refund("c").status) == (2, "refused")
 
 
+@pytest.mark.parametrize(("then", "code"), [("refuse", "limit"), ("halt", "halted")])
+def test_an_approval_does_not_lift_a_limit_that_it_meets_only_when_it_runs(make_gate, maria, then, code):
+    asked = Desk(make_gate, rules("refund", route="approve")).refund("a")
+    maria.approve(asked.id)
+    desk = Desk(make_gate, limited(route="approve", worth=5, per="call", then=then))
+    desk.gate.work()
+    assert (fate(desk.gate.outcome(asked.id)), desk.did) == (code, [])
+
+
+def test_an_approval_does_not_lift_a_halt_that_has_latched(make_gate, maria):
+    desk = Desk(make_gate, limited(route="approve", worth=100, per="call", then="halt"))
+    asked = desk.refund("a")
+    assert fate(desk.refund("huge", 500)) == "halted"
+    maria.approve(asked.id)
+    desk.gate.work()
+    assert (desk.did, maria.show(asked.id).record.stalled) == ([], True)
+
+
 def test_money_adds_up_exactly(make_gate):
     desk = Desk(make_gate, limited(worth="0.3", per="all"))
     amounts = {"a": 0.1, "b": 0.2, "c": "0.000000000000000000000000000001"}
@@ -199,10 +246,11 @@ def test_negative_and_non_finite_amounts_are_refused(make_gate, amount):
 @sqlite_only
 @pytest.mark.parametrize(
     ("currency", "shown", "worth"),
-    [("JPY", "25 JPY", "0.125"), ("USD", "25.00 USD", "20"), ("KWD", "25.000 KWD", "65")],
+    [("JPY", "25 JPY", "0.125"), ("SEK", "25.00 SEK", "1.75"), ("USD", "25.00 USD", "20"), ("KWD", "25.000 KWD", "65")],
 )
 def test_the_card_the_limit_and_the_tool_agree_in_any_currency(make_gate, maria, currency, shown, worth):
-    desk = Desk(make_gate, {"rates": {"JPY": 0.005, "USD": 0.8, "KWD": 2.6}, **limited(worth=worth, per="all")})
+    rates = {"JPY": 0.005, "SEK": 0.07, "USD": 0.8, "KWD": 2.6}
+    desk = Desk(make_gate, {"rates": rates, **limited(worth=worth, per="all")})
     card = maria.show(desk.refund("o1", 25, currency).id)
     assert shown in str(card)
     assert (Decimal(card.to_dict()["worth"]), desk.did) == (Decimal(worth), [("refund", "o1", 25)])

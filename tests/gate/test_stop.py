@@ -1,10 +1,11 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from stayhand import Blocked, Effect
 from stayhand.gate.reversing import AGENT
+from stayhand.ledger.session import tenant_lock
 from stayhand.oversight.undoing import request_undo
 from tests.gate.desk import Desk, fate, rules, sqlite_only
 
@@ -55,6 +56,32 @@ def test_a_stop_during_the_preview_blocks_that_very_call(make_gate, maria):
     assert fate(act()) == "stopped"
 
 
+def test_a_stop_during_the_second_preview_holds_back_that_very_action(make_gate, maria, clock):
+    gate, meanwhile, did = make_gate({"default": "hold"}), [], []
+
+    def describe():
+        if meanwhile:
+            meanwhile.pop()()
+        return Effect()
+
+    held = gate.tool("final", name="act", preview=describe)(lambda: did.append("act"))()
+    meanwhile.append(maria.stop)
+    clock.advance(seconds=90)
+    gate.work()
+    assert (meanwhile, did, gate.outcome(held.id).status) == ([], [], "held")
+
+
+def test_a_stop_waits_for_a_claim_that_has_not_committed(make_gate, maria):
+    desk = Desk(make_gate)
+    maria.show(desk.refund("o1").id)
+    with ThreadPoolExecutor(1) as pool:
+        with desk.gate.ledger.driver.writing(tenant_lock("desk", "acme")) as session:
+            session.query("SELECT 1")
+            stopping = pool.submit(maria.stop)
+            assert not wait([stopping], timeout=0.5).done
+        assert stopping.result() == []
+
+
 @pytest.fixture
 def frozen(make_gate, maria, clock):
     """A desk where a held and an approved action have fallen due during a stop."""
@@ -76,6 +103,14 @@ def test_what_fell_due_during_a_stop_asks_unless_released_or_cancelled(frozen, m
     frozen.gate.work()
     assert [frozen.gate.outcome(action).status for action in frozen.waiting] == [status] * 2
     assert len(frozen.did) == (2 if status == "done" else 0)
+
+
+def test_a_hold_that_outlasts_a_stop_keeps_its_time(make_gate, maria):
+    desk = Desk(make_gate, {"default": "hold"})
+    held = desk.refund("o1")
+    maria.stop()
+    assert maria.resume(due="release").fell_due == []
+    assert desk.gate.outcome(held.id).release_at == held.release_at
 
 
 def test_people_can_still_cancel_and_undo_during_a_stop(make_gate, maria):
