@@ -5,10 +5,13 @@ from decimal import Decimal
 
 import pytest
 
-from stayhand import Blocked, Effect, Money, NotFound
+from stayhand import Blocked, Effect, Money, NotDone, NotFound
 from tests.gate.desk import Desk, rules, sqlite_only
+from tests.gate.shop import raising
 
 pytestmark = sqlite_only
+
+ANN = "ann@example.com"
 
 
 def test_an_outcome_names_the_resolved_target_and_extent_and_carries_its_undo(make_gate, clock):
@@ -20,6 +23,34 @@ def test_an_outcome_names_the_resolved_target_and_extent_and_carries_its_undo(ma
     assert told["undo"] == outcome.undo == {"tool": "undo_action", "arguments": {"action_id": outcome.id}}
     assert (outcome.undo_until, outcome.cancel, outcome.code) == (clock.now + timedelta(hours=72), None, None)
     assert desk.gate.call(**outcome.undo).status == "undone"
+
+
+@pytest.mark.parametrize(
+    ("effect", "named"),
+    [({"targets": ["sub_1"]}, "act on sub_1"), ({"count": 3}, "3 items"), ({"recipients": [ANN]}, f"to {ANN}")],
+)
+def test_an_outcome_with_no_summary_still_names_what_it_reached(make_gate, effect, named):
+    assert named in Desk(make_gate).tool()(**effect).message
+
+
+@pytest.mark.parametrize(
+    ("route", "error", "opening", "next_step"),
+    [
+        ("hold", None, "Not done yet", "action_status"),
+        ("approve", None, "Not done yet", "action_status"),
+        ("confirm", None, "Not done yet", "action_status"),
+        ("preview_first", None, "Not done yet", "commit_action"),
+        ("refuse", None, "Refused, so this call did nothing", "tell the person"),
+        ("run", NotDone("no such order"), "Not done:", "changed nothing"),
+        ("run", TimeoutError(), "It is not known whether this happened", "Do not retry"),
+    ],
+)
+def test_a_call_that_is_not_done_says_so_first_and_gives_its_id(make_gate, route, error, opening, next_step):
+    gate = make_gate(rules("act", route=route))
+    outcome = gate.tool("final", name="act", preview=lambda: Effect(phrase="yes"))(lambda: raising(error)())()
+    told = json.loads(str(outcome))
+    assert told["message"].startswith(opening) and next_step in told["message"]
+    assert told["id"] == outcome.id
 
 
 def test_a_final_action_offers_no_undo_and_its_json_is_compact(make_gate):

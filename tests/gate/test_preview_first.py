@@ -16,6 +16,13 @@ def test_it_answers_with_the_effect_and_only_a_commit_runs_it(shop, maria):
     assert maria.show(previewed.id).approved_by == []
 
 
+def test_the_model_is_given_the_changes_and_the_call_that_commits_them(shop):
+    shop.effect = {"changes": {"seats": [45, 0]}}
+    told = shop.refund("a").to_dict()
+    assert told["changes"] == {"seats": [45, 0]}
+    assert told["commit"] == {"tool": "commit_action", "arguments": {"action_id": told["id"]}}
+
+
 def test_many_commits_run_it_once(shop):
     previewed = shop.refund("a")
     together(*[lambda: shop.use("commit_action", previewed)] * 4)
