@@ -33,6 +33,19 @@ def test_writes_to_one_target_take_turns_from_preview_to_result(make_gate):
     assert ({each.status for each in outcomes}, previewed) == ({"done"}, list(range(8)))
 
 
+def test_a_delayed_write_waits_for_one_that_is_running_on_its_target(make_gate, clock):
+    shop, turnstile = Shop(make_gate(policy("hold"))), Turnstile()
+    held = shop.refund("a")
+    clock.advance(seconds=90)
+    shop.before = turnstile
+    slow = in_thread(shop.set_plan, "a", "pro")
+    turnstile.reached()
+    shop.before = lambda: None
+    meanwhile = shop.worked(held).status
+    turnstile.open()
+    assert (meanwhile, slow.result(PATIENCE).status, shop.worked(held).status) == ("held", "done", "done")
+
+
 def test_a_slow_write_does_not_hold_up_another_target(make_gate):
     shop, turnstile = Shop(make_gate(RUN)), Turnstile()
     shop.after = turnstile

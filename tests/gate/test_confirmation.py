@@ -181,7 +181,7 @@ def test_with_no_mail_server_it_asks_an_approver(make_gate, maria):
     assert shop.status(asked) == "done"
 
 
-@pytest.mark.parametrize(("hours", "status", "mails"), [(71, "awaiting_approval", 0), (73, "awaiting_confirmation", 1)])
+@pytest.mark.parametrize(("hours", "status", "mails"), [(71, "awaiting_approval", 0), (72, "awaiting_confirmation", 1)])
 def test_an_address_that_an_agent_set_is_not_trusted_for_72_hours(shop, mailbox, clock, hours, status, mails):
     shop = shop()
     shop.set_email("Eve@example.com")

@@ -49,6 +49,14 @@ def test_a_reviewer_sees_the_call_and_effect_but_not_the_conversation(make_gate)
     assert seen == [("refund", {"order": "a", "amount": 10}, "Refund a", None)]
 
 
+def test_no_transaction_is_open_while_a_reviewer_runs(make_gate, maria):
+    def write_to_the_ledger(action):
+        maria.stop(tool="other")
+        return True
+
+    assert reviewed(make_gate, write_to_the_ledger).refund("a").status == "done"
+
+
 def test_a_person_can_approve_what_a_reviewer_doubted(make_gate, maria):
     shop = reviewed(make_gate, lambda action: "approve")
     asked = shop.refund("a")

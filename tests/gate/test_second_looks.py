@@ -75,3 +75,46 @@ def test_a_limit_that_is_added_later_counts_an_undone_action(make_gate, maria):
     assert shop.worked(done).status == "undone"
     limited = Shop(make_gate(policy(tool={"limits": [{"calls": 1, "per": "all"}]})), "compensable")
     assert limited.refund("b").code == "limit"
+
+
+def test_a_hold_that_is_just_under_fifteen_minutes_overdue_still_runs(make_gate, clock):
+    shop = Shop(make_gate(HOLD))
+    held = shop.refund("a")
+    clock.advance(seconds=89, minutes=15)
+    assert shop.worked(held).status == "done"
+
+
+def test_a_hold_with_a_live_object_is_left_ready_for_the_process_that_has_it(make_gate, clock):
+    paid = []
+
+    def declare(gate):
+        return gate.tool("final", name="refund", live=["connection"])(lambda connection: paid.append(connection))
+
+    holder, other = make_gate(HOLD), make_gate(HOLD)
+    held = declare(holder)("could be stored")
+    declare(other)
+    clock.advance(seconds=90)
+    other.work()
+    assert (other.outcome(held.id).status, paid) == ("ready", [])
+    holder.work()
+    assert paid == ["could be stored"]
+
+
+@pytest.mark.parametrize("change", [{"targets": ["b"]}, {"tenant": "default"}])
+def test_a_change_of_target_or_tenant_supersedes_though_count_and_scope_allow_it(make_gate, clock, change):
+    shop = Shop(make_gate(HOLD))
+    held = shop.refund("a")
+    shop.effect = change
+    clock.advance(seconds=90)
+    assert (shop.worked(held).status, shop.paid) == ("superseded", [])
+
+
+@pytest.mark.parametrize(
+    "own", [policy("refuse"), policy("hold", tool={"limits": [{"worth": 5, "per": "call"}]})], ids=["tier", "limit"]
+)
+def test_a_process_keeps_to_its_own_policy_though_a_looser_one_was_loaded_since(make_gate, clock, own):
+    strict = Shop(make_gate(own))
+    strict.gate.work()
+    held = Shop(make_gate(HOLD)).refund("a")
+    clock.advance(seconds=90)
+    assert (strict.worked(held).status, strict.paid) == ("refused", [])
