@@ -8,6 +8,8 @@ import pytest
 
 from stayhand import Effect, Money, NotDone, Pause, current
 from tests.gate.desk import Desk, fate, rules, sqlite_only
+from tests.gate.shop import Shop, Turnstile, in_thread, policy
+from tests.waiting import PATIENCE
 
 
 def in_a_new_run(desk, tool, *args, **kwargs):
@@ -22,6 +24,7 @@ def test_a_repeat_gets_the_earlier_outcome_for_as_long_as_the_run_lasts(make_gat
         clock.advance(days=3)
         again = desk.refund(amount="40.00", order="o1", note="")
     assert (first.repeat, again.repeat, again.id, again.result) == (False, True, first.id, "refunded o1")
+    assert ("repeat" in first.to_dict(), again.to_dict()["repeat"]) == (False, True)
     assert len(desk.did) == 1
 
 
@@ -33,7 +36,7 @@ def test_one_number_spelled_two_ways_is_one_call(make_gate):
     assert gate.call("pay", '{"amount": 40.0, "to": {"b": 2, "a": 1}}').repeat
 
 
-@pytest.mark.parametrize(("minutes", "repeat"), [(14, True), (16, False)])
+@pytest.mark.parametrize(("minutes", "repeat"), [(14.99, True), (15, False)])
 def test_another_run_repeats_it_for_fifteen_minutes_even_after_a_restart(make_gate, clock, minutes, repeat):
     desk, restarted = Desk(make_gate), Desk(make_gate)
     in_a_new_run(desk, desk.refund, "o1")
@@ -42,7 +45,7 @@ def test_another_run_repeats_it_for_fifteen_minutes_even_after_a_restart(make_ga
     assert (again.status, again.repeat, len(restarted.did)) == ("done", repeat, 0 if repeat else 1)
 
 
-@pytest.mark.parametrize(("hours", "repeat"), [(23, True), (25, False)])
+@pytest.mark.parametrize(("hours", "repeat"), [(23.99, True), (24, False)])
 def test_if_its_caller_never_got_the_answer_it_repeats_for_a_day(make_gate, clock, hours, repeat):
     desk = Desk(make_gate, {"default": "hold"})
     in_a_new_run(desk, desk.refund, "o1")
@@ -52,18 +55,20 @@ def test_if_its_caller_never_got_the_answer_it_repeats_for_a_day(make_gate, cloc
     assert in_a_new_run(desk, desk.refund, "o1").repeat == repeat
 
 
-def test_repeats_match_only_within_one_gate_tool_tenant_and_owner(make_gate):
+@pytest.mark.parametrize("key", [None, "note"])
+@pytest.mark.parametrize("targets", [["o1"], []], ids=["a target", "no target"])
+def test_repeats_match_only_within_one_gate_tool_tenant_and_owner(make_gate, targets, key):
     desk, shop = Desk(make_gate), Desk(make_gate, name="shop")
-    act = desk.tool()
+    act = desk.tool(key=key)
     for gate, tool, run in [
         (desk.gate, act, {"account": "ann"}),
         (desk.gate, act, {"account": "bob"}),
         (desk.gate, act, {"account": "ann", "tenant": "other"}),
-        (desk.gate, desk.tool(name="other"), {"account": "ann"}),
-        (shop.gate, shop.tool(), {"account": "ann"}),
+        (desk.gate, desk.tool(name="other", key=key), {"account": "ann"}),
+        (shop.gate, shop.tool(key=key), {"account": "ann"}),
     ]:
         with gate.run(**run):
-            outcome = tool(targets=["o1"])
+            outcome = tool("invoice 7", targets=targets)
         assert (outcome.status, outcome.repeat) == ("done", False)
 
 
@@ -98,6 +103,19 @@ def test_a_waiting_call_always_repeats(make_gate, maria, route):
     act = desk.tool(repeatable=True)
     first, again = in_a_new_run(desk, act), in_a_new_run(desk, act)
     assert (again.id, again.repeat, len(maria.actions())) == (first.id, True, 1)
+
+
+def test_a_running_call_repeats_without_waiting_for_its_result(make_gate):
+    shop = Shop(make_gate(policy("run")))
+    shop.before = turnstile = Turnstile()
+    first = in_thread(shop.refund, "a")
+    turnstile.reached()
+    try:
+        again = in_thread(shop.refund, "a").result(PATIENCE)
+    finally:
+        turnstile.open()
+    assert (again.id, again.status, again.repeat) == (first.result(PATIENCE).id, "running", True)
+    assert shop.paid == [("a", 10)]
 
 
 def test_replaying_a_paused_batch_repeats_neither_the_sibling_nor_the_approved_call(make_gate, maria):
@@ -180,6 +198,20 @@ def test_a_repeat_within_one_run_is_answered_before_a_preview_that_no_longer_wor
     ]
 
 
+def test_a_repeat_within_one_run_is_not_previewed_again(make_gate):
+    queue, previewed = ["job_1", "job_2"], []
+
+    def describe():
+        previewed.append(queue[0])
+        return Effect(targets=[queue[0]])
+
+    @make_gate({"default": "run"}).tool("final", preview=describe)
+    def drop_oldest():
+        queue.pop(0)
+
+    assert ([drop_oldest().repeat, drop_oldest().repeat], queue, previewed) == ([False, True], ["job_2"], ["job_1"])
+
+
 def test_repeat_action_asks_a_person_for_a_deliberate_second_time(make_gate, maria):
     desk = Desk(make_gate)
     first = desk.refund("o1")
@@ -189,6 +221,12 @@ def test_repeat_action_asks_a_person_for_a_deliberate_second_time(make_gate, mar
     maria.approve(second.id)
     desk.gate.work()
     assert len(desk.did) == 2
+
+
+def test_repeat_action_asks_even_if_the_call_moves_no_money(make_gate):
+    desk = Desk(make_gate)
+    second = desk.gate.call("repeat_action", {"action_id": desk.send("a@example.com").id})
+    assert (second.status, second.code, len(desk.did)) == ("awaiting_approval", "possible_duplicate", 1)
 
 
 @pytest.mark.parametrize(
@@ -213,6 +251,20 @@ def test_after_a_timeout_the_same_call_is_unknown_and_a_reworded_one_asks(make_g
     assert (first.status, again.status, again.id) == ("unknown", "unknown", first.id)
     assert "reconciled" in again.message
     assert (fate(charge("the rent")), charged) == ("possible_duplicate", ["rent"])
+
+
+@pytest.mark.parametrize("targets", [["a"], []], ids=["a target", "no target"])
+def test_an_unknown_outcome_casts_no_doubt_on_another_tool_or_on_another_run_with_no_target(make_gate, targets):
+    desk = Desk(make_gate)
+
+    @desk.gate.tool("final", preview=lambda: Effect(targets=targets))
+    def charge(note):
+        if note == "rent":
+            raise TimeoutError
+
+    with desk.gate.run():
+        assert (fate(charge("rent")), fate(desk.tool()(targets=targets))) == ("unknown", "done")
+    assert fate(in_a_new_run(desk, charge, "the rent")) == ("possible_duplicate" if targets else "done")
 
 
 @sqlite_only
@@ -263,13 +315,39 @@ def test_the_idempotency_key_is_stable_across_a_pause_and_a_restart_and_new_for_
     assert keys[0] == keys[1] != keys[2]
 
 
-@pytest.mark.parametrize(("hours", "effects"), [(23, 1), (25, 2)])
+@pytest.mark.parametrize(("hours", "effects"), [(23.99, 1), (24, 2)])
 def test_a_key_names_the_operation_across_runs_and_rewordings_for_a_day(make_gate, clock, hours, effects):
     desk = Desk(make_gate, rules("refund", key="order"))
     in_a_new_run(desk, desk.refund, "o1", note="damaged")
     clock.advance(hours=hours)
     again = in_a_new_run(desk, desk.refund, "o1", note="arrived broken")
     assert (again.status, again.repeat, len(desk.did)) == ("done", effects == 1, effects)
+
+
+@pytest.mark.parametrize(("route", "status"), [("approve", "awaiting_approval"), ("run", "unknown")])
+def test_a_waiting_or_unknown_action_holds_its_key_however_old_it_is(make_gate, clock, route, status):
+    gate = make_gate({"default": route, "approvals": {"expire_after": "7d"}})
+
+    @gate.tool("final", key="order")
+    def refund(order, note):
+        raise TimeoutError
+
+    with gate.run():
+        first = refund("o1", "damaged")
+    clock.advance(days=3)
+    with gate.run():
+        again = refund("o1", "arrived broken")
+    assert (again.id, again.status, again.repeat) == (first.id, status, True)
+
+
+def test_a_key_is_held_from_when_its_action_settled(make_gate, maria, clock):
+    desk = Desk(make_gate, rules("refund", key="order", route="approve"))
+    first = in_a_new_run(desk, desk.refund, "o1", note="damaged")
+    clock.advance(hours=3)
+    maria.approve(first.id)
+    desk.gate.work()
+    clock.advance(hours=23)
+    assert in_a_new_run(desk, desk.refund, "o1", note="arrived broken").id == first.id
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,25 @@ def test_an_idempotent_tool_is_retried_with_the_same_key(make_gate):
     assert (shop.worked(outcome).status, shop.keys) == ("done", [outcome.id] * 2)
 
 
+def test_a_retry_is_still_made_just_before_a_day_has_passed(make_gate, clock):
+    shop, outcome = doubtful(make_gate, idempotent=True)
+    clock.advance(hours=24, seconds=-1)
+    assert (shop.worked(outcome).status, shop.keys) == ("done", [outcome.id] * 2)
+
+
+def test_an_attempt_that_still_runs_is_not_retried_but_a_person_can_resolve_it(make_gate, maria):
+    gate, turnstile = make_gate(RUN), Turnstile()
+    outcome = gate.tool("final", name="refund", idempotent=True, timeout=0.05)(lambda: turnstile())()
+    try:
+        turnstile.reached()
+        gate.work()
+        assert "retried" not in [event["event"] for event in maria.timeline(outcome.run_id)["timeline"]]
+        assert (gate.outcome(outcome.id).status, len(turnstile.arrivals)) == ("unknown", 1)
+        assert maria.resolve(outcome.id, happened=True).status == "done"
+    finally:
+        turnstile.open()
+
+
 @pytest.mark.parametrize("obstacle", ["a day has passed", "stop"])
 def test_a_retry_needs_a_fresh_key_and_no_stop(make_gate, clock, maria, obstacle):
     shop, outcome = doubtful(make_gate, idempotent=True)
