@@ -84,6 +84,13 @@ def test_a_purge_is_on_record_before_it_starts_and_a_second_one_leaves_it_alone(
     assert (archive.purge(), seen) == (["purged"], [("purging", [])])
 
 
+def test_a_deletion_that_another_purge_took_meanwhile_is_skipped(archive, clock):
+    archive.delete("a"), archive.delete("b")
+    clock.advance(hours=72)
+    archive.trouble = archive.purge
+    assert (archive.purge(), archive.states) == (["purged", "skipped"], {"a": "gone", "b": "gone"})
+
+
 def test_an_undo_asked_for_in_time_wins_however_late_the_worker_is(archive, maria, clock):
     maria.undo(archive.delete("a").id)
     clock.advance(days=9)

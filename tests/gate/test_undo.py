@@ -3,6 +3,8 @@ from datetime import timedelta
 import pytest
 
 from stayhand import Error, NotDone
+from stayhand.gate.drivers import drive
+from stayhand.gate.duties import carry_out
 from tests.gate.shop import Shop, pages, policy, raising, together
 
 RUN = policy("run")
@@ -19,6 +21,26 @@ def test_an_undo_is_recorded_first_and_any_process_can_carry_it_out(shop, make_g
     assert maria.undo(done.id).status == "undoing"
     other = Shop(make_gate(RUN))
     assert (other.worked(done).status, other.plans) == ("undone", {"c": "team"})
+
+
+def test_the_restore_data_is_on_disk_before_the_call(shop, make_gate):
+    other, seen = make_gate(RUN), []
+    shop.before = lambda: seen.extend(other.restore_data())
+    shop.set_plan("c", "pro")
+    assert seen == [{"plan": "free"}]
+
+
+def test_an_undo_is_claimed_before_it_starts_so_a_second_worker_leaves_it_alone(shop, make_gate, maria):
+    done, other, seen = shop.set_plan("c", "pro"), Shop(make_gate(RUN)), []
+
+    def look():
+        seen.append(maria.timeline(done.run_id)["timeline"][-1]["event"])
+        drive(carry_out(other.gate._core, done.id))  # as a worker that found it due a moment ago would
+
+    shop.before_undo = look
+    maria.undo(done.id)
+    assert (shop.worked(done).status, seen) == ("undone", ["undo_started"])
+    assert (shop.undone, other.undone) == (["c"], [])
 
 
 def test_an_undo_succeeds_at_most_once(shop, maria):
@@ -44,6 +66,22 @@ def test_the_effect_can_set_the_window_or_its_start(make_gate, clock, field, day
     assert shop.refund("a").undo_until == clock.now + timedelta(days=days)
 
 
+def test_the_window_of_an_action_that_waited_opens_when_it_ran(make_gate, maria, clock):
+    shop = Shop(make_gate(policy("approve")), "compensable")
+    asked = shop.refund("a")
+    clock.advance(hours=3)
+    maria.approve(asked.id)
+    assert shop.worked(asked).undo_until == clock.now + timedelta(hours=72)
+
+
+def test_the_window_of_an_action_that_was_resolved_later_opened_when_it_ran(make_gate, maria, clock):
+    shop, ran_at = Shop(make_gate(RUN), "compensable"), clock.now
+    shop.after = raising(ConnectionError())
+    unknown = shop.refund("a")
+    clock.advance(hours=3)
+    assert maria.resolve(unknown.id, happened=True).undo_until == ran_at + timedelta(hours=72)
+
+
 def test_a_final_action_offers_no_undo(shop, maria):
     done = shop.refund("a")
     assert done.undo is None
@@ -65,7 +103,8 @@ def test_a_failed_undo_says_so_alerts_keeps_its_data_and_a_retry_restores_once(s
 def test_an_undo_that_ends_unknown_waits_for_a_person(shop, maria, caplog):
     done = shop.set_plan("c", "pro")
     shop.before_undo = raising(ConnectionError())
-    assert shop.use("undo_action", done).status == "undo_unknown"
+    told = shop.use("undo_action", done)
+    assert (told.status, "not known whether the undo worked" in told.message) == ("undo_unknown", True)
     assert pages(caplog, f"stayhand resolve {done.id}")
     shop.before_undo = lambda: None
     with pytest.raises(Error, match="undo_unknown"):

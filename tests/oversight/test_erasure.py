@@ -6,6 +6,7 @@ from stayhand.ledger import marks
 from stayhand.ledger.migrations import MIGRATIONS
 from tests.cli.desk import desk, make_desk  # noqa: F401
 from tests.command_line import stayhand
+from tests.gate.desk import Desk
 
 # ruff: noqa: F811 (imported fixtures)
 
@@ -35,6 +36,15 @@ def test_nothing_personal_is_left(desk, store):
         assert b"zelda" not in on_disk and b"kept-order" in on_disk
     assert stayhand("audit", "verify", "--head", head).code == 0
     assert "(erased)" in stayhand("audit", "reconstruct", "ticket-1").out
+
+
+def test_it_spares_other_accounts_and_the_same_account_of_another_tenant(make_gate, maria):
+    shop = Desk(make_gate)
+    for tenant, account in [("acme", "cus_1"), ("acme", "cus_2"), ("globex", "cus_1")]:
+        with shop.gate.run(tenant=tenant, account=account):
+            shop.refund(f"{tenant}/{account}")
+    maria.erase("cus_1", tenant="acme")
+    assert [card.arguments.get("order") for card in maria.actions()] == ["globex/cus_1", "acme/cus_2", None]
 
 
 def test_it_waits_for_open_actions_to_end(desk):
