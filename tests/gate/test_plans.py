@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from stayhand import BadInput, Effect, Error, Money, NotDone
+from stayhand import BadInput, Effect, Error, Money, NotDone, current
 from tests.faults.model.crashing import Crash, Life
 
 RUNS = {"currency": "GBP", "default": "run"}
@@ -87,10 +87,31 @@ def test_reads_run_and_writes_only_return_their_previews(desk, hotel):
     assert (gate.work(), hotel.log) == (0, [])
 
 
+def test_a_read_that_is_recorded_runs_too(desk):
+    gate = desk(RUNS | {"tools": {"count": {"limits": [{"calls": 5, "per": "run"}]}}})
+    with gate.run(), gate.plan() as plan:
+        assert (gate.count(), plan.steps) == (0, [])
+
+
+def test_the_model_cannot_commit_a_step(desk, hotel):
+    gate = desk(RUNS | {"tools": {"book": {"route": "plan"}}})
+    with gate.run():
+        step = gate.book("a")
+        assert gate.call("commit_action", {"action_id": step.id}).status == "refused"
+    assert (gate.work(), hotel.log) == (0, [])
+
+
 def test_steps_run_in_order_and_the_plan_is_kept_with_their_results(desk, hotel, maria):
     plan = submitted(desk(), "cab")
     assert (plan.status, hotel.log) == ("done", ["c", "a", "b"])
     assert [step.result for step in maria.show(plan.id).steps] == ["c", "a", "b"]
+
+
+def test_the_plan_is_kept_with_the_key_that_each_step_ran_under(desk, hotel, maria):
+    keys = []
+    hotel.trouble = dict.fromkeys("abc", lambda: keys.append(current().key))
+    plan = submitted(desk())
+    assert ([step.id for step in maria.show(plan.id).steps], len(set(keys))) == (keys, 3)
 
 
 def test_eleven_cheap_calls_are_stopped_as_a_plan_with_one_approval(desk, hotel, maria):
@@ -184,6 +205,16 @@ def test_an_approval_is_bound_to_the_whole_plan(desk, hotel, maria):
     maria.approve(plan.id, digest=plan.digest)
     gate.work()
     assert (hotel.log, gate.outcome(late.id).status) == (["a", "b"], "planned")
+
+
+def test_a_step_that_is_not_the_one_in_the_approved_plan_does_not_run(desk, hotel, maria):
+    gate = desk(ASKS)
+    plan = submitted(gate, "ab")
+    maria.approve(plan.id)
+    swap = """UPDATE {actions} SET request = replace(request, '"note":""', '"note":"suite"') WHERE id = ?"""
+    gate.ledger.transact(None, lambda session: session.write(swap, (plan.steps[1].id,)))
+    gate.work()
+    assert (statuses(gate, plan), hotel.log) == (("failed", ["done", "refused"]), ["a"])
 
 
 def test_the_plan_route_always_drafts_and_another_gate_can_submit(desk, hotel):
