@@ -5,7 +5,10 @@ from decimal import Decimal
 import pytest
 
 from stayhand import Effect, Grant, Money, current
+from stayhand.ledger import history
 from tests.gate.desk import Desk, rules, sqlite_only
+from tests.gate.shop import raising
+from tests.waiting import eventually
 
 
 def test_the_whole_record_is_committed_before_the_effect_starts(make_gate, maria):
@@ -25,6 +28,33 @@ def test_the_whole_record_is_committed_before_the_effect_starts(make_gate, maria
     assert {name: record[name] for name in expected} == expected
     assert (record["effect"]["reason_code"], Decimal(record["radius"])) == ("damaged", 11)
     assert record["policy_hash"] == gate.policy.hash
+
+
+def test_the_arm_the_plan_and_the_approver_are_on_record_before_the_effect_starts(make_gate, maria):
+    gate, seen = make_gate(rules("refund", route="approve", rollout={"stage": 100, "by": "run"})), []
+
+    @gate.tool("final")
+    def refund():
+        card = maria.peek(current().id)
+        seen.append((card.to_dict()["arm"], current().provenance["experiment_arm"], card.plan, card.approved_by))
+
+    with gate.run(), gate.plan() as plan:
+        refund()
+        asked = plan.submit()
+    maria.approve(asked.id)
+    gate.work()
+    assert seen == [("agent", "agent", asked.id, ["maria"])]
+
+
+def test_the_confirmation_is_on_record_before_the_effect_starts(make_gate, maria):
+    gate = make_gate({"default": "confirm"})
+
+    @gate.tool("final", preview=lambda: Effect(phrase="close it"))
+    def close():
+        return maria.peek(current().id).record.confirmation
+
+    confirmation = gate.confirm(close().id, phrase="close it").unwrap()
+    assert (confirmation.by, confirmation.via) == ("the person affected", "phrase")
 
 
 def test_the_result_the_far_sides_id_and_the_timing_are_recorded_after(make_gate, maria, clock):
@@ -106,6 +136,21 @@ def test_history_keeps_each_change_and_every_policy_version_used(make_gate, mari
     with desk.gate.run():
         desk.refund("o3")
     assert maria.audit.verify(head).problems == []
+
+
+def test_a_change_whose_history_cannot_be_written_is_not_made(make_gate, maria, monkeypatch):
+    asked = Desk(make_gate, {"default": "approve"}).refund("o1")
+    monkeypatch.setattr(history, "record", raising(RuntimeError("no room")))
+    with pytest.raises(RuntimeError):
+        maria.approve(asked.id)
+    assert maria.peek(asked.id).status == "awaiting_approval"
+
+
+def test_history_is_chained_soon_after_without_anyone_asking(make_gate):
+    desk = Desk(make_gate)
+    desk.refund("o1")
+    unsealed = "SELECT seq FROM {history} WHERE hash IS NULL"
+    eventually(lambda: not desk.gate.ledger.read(lambda session: session.query(unsealed)))
 
 
 @sqlite_only

@@ -1,7 +1,9 @@
+import base64
+
 import pytest
 from pydantic import BaseModel, SecretStr, field_validator
 
-from stayhand import Effect, NotDone
+from stayhand import Effect, Money, NotDone, current
 from tests.gate.desk import fate, rules, sqlite_only
 
 pytestmark = sqlite_only
@@ -90,10 +92,45 @@ def test_a_secret_is_masked_when_validation_or_the_preview_fails(make_gate, ever
     assert SECRET not in everything(*outcomes)
 
 
-@pytest.mark.parametrize("field", ["reason_code", "justification", "contact", "phrase", "targets", "consequences"])
+@pytest.mark.parametrize(
+    "field", ["reason_code", "justification", "contact", "phrase", "targets", "recipients", "consequences"]
+)
 def test_a_secret_is_masked_wherever_the_preview_puts_it(make_gate, everything, field):
     reset = make_gate().tool("final", name="reset", secret="pin", preview=lambda pin: Effect(**{field: pin}))
     assert SECRET not in everything(reset(lambda pin: None)(SECRET))
+
+
+def test_a_secret_is_masked_in_the_requesters_words_and_the_far_sides_id(make_gate, everything):
+    gate = make_gate({"default": "run"})
+
+    @gate.tool("final", secret="password")
+    def reset(password: str):
+        current().note(request_id=f"reset/{password}")
+
+    with gate.run(request=f"Make my password {SECRET}"):
+        outcome = reset(SECRET)
+    assert outcome.status == "done"
+    assert SECRET not in everything(outcome)
+
+
+@pytest.mark.parametrize(
+    ("preview", "code"),
+    [
+        (lambda pin: Effect(amount=Money(pin, "GBP")), "invalid_arguments"),
+        (lambda pin: Effect(restore={"pin": pin}), "preview_failed"),
+    ],
+    ids=["amount", "restore"],
+)
+def test_a_secret_given_as_an_amount_or_as_restore_data_is_refused_unseen(make_gate, everything, preview, code):
+    reset = make_gate({"default": "run"}).tool("final", name="reset", secret="pin", preview=preview)(lambda pin: None)
+    outcome = reset(SECRET)
+    assert outcome.code == code
+    assert SECRET not in everything(outcome)
+
+
+def test_a_stored_secret_is_encrypted_and_not_merely_encoded(make_gate, maria):
+    reset = make_gate(settings=KEYED).tool("final", name="reset", secret="password")(lambda password: None)
+    assert SECRET.encode() not in base64.b64decode(maria.peek(reset(SECRET).id).record.call.sealed)
 
 
 def test_a_pydantic_secret_needs_no_declaring(make_gate, everything):

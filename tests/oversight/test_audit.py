@@ -51,6 +51,13 @@ def test_only_a_saved_head_shows_a_cut_tail(desk, head):
     assert stayhand("audit", "verify", "--head", "nonsense").code == 2
 
 
+def test_only_a_saved_head_shows_a_chain_that_was_rebuilt(desk, head):
+    tamper(desk, "UPDATE {history} SET actor = replace(actor, 'maria', 'omar'), link = NULL, hash = NULL")
+    assert stayhand("audit", "verify").code == 0
+    rebuilt = stayhand("audit", "verify", "--head", head)
+    assert rebuilt.code == 1 and "rebuilt" in rebuilt.out
+
+
 @pytest.mark.parametrize("erased", [False, True])
 def test_an_export_can_be_checked_without_stayhand(head, erased):
     def sha(text):
