@@ -42,6 +42,12 @@ def test_opening_a_card_is_recorded_and_a_refresh_is_not(shop, omar, maria):
     assert openings() == ["omar"]
 
 
+def test_direction_changing_characters_are_made_visible_even_where_they_can_be_edited(shop, omar):
+    asked = shop.asking(note="refund\u202e04")
+    page = omar.get(f"/actions/{asked.id}").text
+    assert "\u202e" not in page and "refund&lt;U+202E&gt;04" in page
+
+
 def test_an_approval_needs_the_digest_that_was_shown(shop, omar):
     asked, other = shop.asking(), shop.asking("ord_8")
     for fields in ({}, {"digest": ""}, {"digest": other.digest}):

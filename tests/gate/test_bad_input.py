@@ -1,7 +1,9 @@
 import functools
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
+from pydantic import BeforeValidator
 
 from stayhand import BadInput, Blocked, PolicyError
 from tests.gate.desk import Desk, fate, sqlite_only
@@ -61,6 +63,7 @@ def test_wrong_arguments_get_an_outcome_that_says_what_to_correct(make_gate, arg
         (lambda: {"value": "x" * (16 * MIB + 1)}, "16 MiB"),
         (lambda: {"value": ["é" * MIB] * 9}, "16 MiB"),
         (lambda: '{"value": "' + "x" * 16 * MIB + '"}', "16 MiB"),
+        (lambda: "{}" + " " * 16 * MIB, "16 MiB"),
         (lambda: {"value": nested(65)}, "deeper than 64"),
         (lambda: {"value": looped()}, "deeper than 64"),
         (lambda: '{"value": ' + "[" * 100_000 + "]" * 100_000 + "}", "deeper than 64"),
@@ -71,6 +74,23 @@ def test_arguments_too_large_or_deep_get_a_short_clear_refusal(gate, make, words
     assert outcome.code == "invalid_arguments"
     assert words in outcome.message
     assert len(str(outcome)) < 500
+
+
+@sqlite_only
+@pytest.mark.parametrize("make", [lambda: "x" * (16 * MIB - 100), lambda: nested(64)], ids=["large", "deep"])
+def test_arguments_just_within_the_bounds_run(gate, make):
+    assert gate.call("keep", {"value": make()}).status == "done"
+
+
+@sqlite_only
+@pytest.mark.parametrize("make", [lambda: ["x" * MIB] * 17, lambda: nested(65)], ids=["large", "deep"])
+def test_arguments_too_large_or_deep_are_refused_before_they_are_validated(gate, make):
+    validated = []
+
+    @gate.tool("final")
+    def store(rows: Annotated[list, BeforeValidator(lambda rows: validated.append(1) or rows)]): ...
+
+    assert (store(make()).code, validated) == ("invalid_arguments", [])
 
 
 @sqlite_only
@@ -100,6 +120,16 @@ def test_awkward_values_are_stored_and_come_back_as_they_were(gate, maria, value
     assert gate.outcome(outcome.id).result == maria.show(outcome.id).arguments["value"] == value
 
 
+def test_quotes_in_an_id_and_wildcards_in_a_search_stay_text(gate, maria):
+    name = "o'brien' OR '1' = '1"
+    with gate.run(id=name, tenant=name):
+        theirs = gate.call("keep", {"value": "100% a_b"})
+    with gate.run():
+        gate.call("keep", {"value": "1000 a-b"})
+    for search in ({"run": name}, {"tenant": name}, {"text": "100% a"}, {"text": " a_b"}):
+        assert [card.id for card in maria.actions(**search)] == [theirs.id]
+
+
 @pytest.mark.parametrize("name", ["kep", "", "a\0b", "\ud800", "x" * 10_000], ids=range(5))
 def test_an_unknown_tool_or_action_is_refused(gate, name):
     assert fate(gate.call(name, {})) == fate(gate.call("action_status", {"action_id": name})) == "out_of_scope"
@@ -116,12 +146,21 @@ def test_a_result_over_a_mebibyte_reaches_its_caller_whole_and_is_stored_cut(gat
 
 
 @sqlite_only
+@pytest.mark.parametrize(("size", "cut"), [(MIB, False), (MIB + 1, True)])
+def test_a_result_is_cut_only_if_its_json_is_over_a_mebibyte(gate, size, cut):
+    text = "x" * (size - len('""'))
+    stored = gate.outcome(gate.call("keep", {"value": text}).id)
+    assert (stored.result != text, "result_cut" in stored.to_dict()) == (cut, cut)
+
+
+@sqlite_only
 def test_invisible_and_direction_changing_characters_are_made_visible_to_an_approver(make_gate, maria):
     outcome = Desk(make_gate, {"default": "approve"}).refund("o1\u202e\x1b[2J", note="a\u200bb\rStatus done")
     card = str(maria.show(outcome.id))
     assert not set(card) & set("\u202e\x1b\u200b\r")
     assert "<U+202E>" in card
     assert "<U+200B>" in card
+    assert "o1<U+202E><U+001B>" in maria.show(outcome.id).headline
 
 
 @sqlite_only
@@ -135,11 +174,21 @@ ALIASES = "a0: &a0 [xxxxxxxx]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 
 
 
 @sqlite_only
-@pytest.mark.parametrize("text", [f"policy: {'x' * MIB}", ALIASES], ids=["plain", "aliases"])
+@pytest.mark.parametrize(
+    "text",
+    [f"policy: {'x' * MIB}", f"default: run\n#{'x' * MIB}\nlimits: []", ALIASES],
+    ids=["plain", "comment", "aliases"],
+)
 def test_a_policy_over_a_mebibyte_is_refused(make_gate, tmp_path, text):
     (tmp_path / "policy.yaml").write_text(text)
     with pytest.raises(PolicyError, match="1 MiB"):
         make_gate(tmp_path / "policy.yaml")
+
+
+@sqlite_only
+def test_a_policy_of_a_mebibyte_is_read_to_its_end(make_gate, tmp_path):
+    (tmp_path / "policy.yaml").write_bytes(b"\npolicy: last".rjust(MIB, b"#"))
+    assert make_gate(tmp_path / "policy.yaml").policy.version == "last"
 
 
 @sqlite_only
