@@ -58,6 +58,8 @@ def test_the_report_counts_each_arm_whoever_did_the_work(make_gate, clock):
     assert found.figures["effect"] == pytest.approx(served / held - 1)
     assert "more than the holdout" in found.headline
     assert "smallest change" in found.detail
+    bases = {section.name: section.basis for section in build(shop.gate.ledger).sections}
+    assert [name for name, basis in bases.items() if basis.startswith("Experiment:")] == ["experiment"]
     assert not build(shop.gate.ledger, Scope(tenants=["other"])).table("experiment")
 
 

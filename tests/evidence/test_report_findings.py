@@ -39,6 +39,23 @@ def test_a_stamp_is_over_95_percent_and_under_5_seconds(sqlite_store, approved, 
     assert bool(found(report, "rubber_stamp")) == stamp
 
 
+def test_calls_and_answers_are_counted_apart_for_each_tool_tier_and_approver(sqlite_store):
+    def write(books):
+        for tool, tier, by, calls in [
+            ("cancel", "big", "ann", 4),
+            ("cancel", "usual", "bo", 2),
+            ("tag", "big", "bo", 1),
+        ]:
+            for _ in range(calls):
+                books.asked(0, tool=tool, tier=tier, by=by)
+
+    report = report_of(sqlite_store, write)
+    for by_tool, by_tier, count in [("tools", "tiers", "calls"), ("approvals", "approvals_by_tier", "answers")]:
+        assert [(row["tool"], row[count]) for row in rows(report, by_tool)] == [("cancel", 6), ("tag", 1)]
+        assert [(row["tier"], row[count]) for row in rows(report, by_tier)] == [("big", 4), ("usual", 2), ("big", 1)]
+    assert [(row["approver"], row["answers"]) for row in rows(report, "approvers")] == [("ann", 4), ("bo", 3)]
+
+
 def test_an_answer_with_no_opening_has_no_reading_time(store):
     report = report_of(store, lambda books: [books.asked(n, reading=None) for n in range(40)])
     (row,) = rows(report, "approvals")

@@ -71,6 +71,33 @@ def test_drift_is_named_only_beyond_chance(clock, annual, drifted):
     assert [finding.figures["tier"] for finding in found(report, "drift")] == drifted
 
 
+def test_each_tiers_observed_share_is_of_all_the_tools_calls(clock):
+    report = days_at_the_desk(clock, 1, legal_hold=1, disputed=2, annual=3, chat=4, monthly=10)
+    assert sorted(row["observed"] for row in rows(report, "shares")) == [0.05, 0.1, 0.15, 0.2, 0.5]
+
+
+def test_refusals_are_counted_by_code(make_gate):
+    gate = make_gate(with_rules(route="run", limits=[{"calls": 1, "per": "tenant"}]))
+    call = desk(gate)
+    call(), call(), call()
+    with gate.run():
+        gate.call("cancel_subscription", {})
+    counted = [(row["code"], row["calls"]) for row in rows(build(gate.ledger), "refusals")]
+    assert counted == [("limit", 2), ("invalid_arguments", 1)]
+
+
+def test_only_what_a_person_approved_counts_as_undone_after_approval(make_gate, maria):
+    gate = make_gate(with_rules(route="run", limits=[{"calls": 2, "per": "tenant", "then": "approve"}]))
+    call = desk(gate)
+    outcomes = [call(), call(), call()]
+    maria.approve(outcomes[-1].id)
+    gate.work()
+    for outcome in outcomes:
+        maria.undo(outcome.id)
+    gate.work()
+    assert [(row["undone"], row["after_approval"]) for row in rows(build(gate.ledger), "undos")] == [(3, 1)]
+
+
 def test_shadow_and_holdout_calls_are_left_out_of_the_share_with_no_approver(make_gate):
     for rollout in ("shadow", {"stage": 0}, {"stage": 100}):
         gate = make_gate(with_rules(route="run", rollout=rollout))

@@ -59,6 +59,11 @@ def test_the_terminal_leads_with_findings_and_keeps_text_as_text(run):
     assert max(map(len, printed.splitlines())) <= 80
 
 
+def test_a_letter_that_draws_nothing_is_spelt_out_in_a_table(run, ledger):
+    report_of(ledger, lambda books: books.call(0, reason="pri\u3164ce"))
+    assert "pri<U+3164>ce" in run("--table", "reasons_by_origin")
+
+
 def test_json_and_filters(run):
     assert json.loads(run("--json"))["findings"][0]["kind"] == "rubber_stamp"
     assert json.loads(run("--json", "--tenant", "globex"))["actions"] == 1

@@ -15,10 +15,10 @@ NOTES = {"offsets": "We invoice it.", "seen_by": "The customer."}
 def desk(sqlite_store):
     gates = []
 
-    def make(rules=(), kind="final", **top):
+    def make(rules=(), kind="final", store=sqlite_store, **top):
         rules = {"route": "run", "limits": [CAP, HOURLY], "review": NOTES, **dict(rules)}
         policy = {"currency": "GBP", "on_call": "billing", "tools": {"refund": rules}, **top}
-        gates.append(gate := Gate("desk", policy=policy, store=sqlite_store, worker=False))
+        gates.append(gate := Gate("desk", policy=policy, store=store, worker=False))
 
         @gate.tool(kind, preview=lambda order, amount: Effect(targets=[order], amount=Money(amount, "GBP")))
         def refund(order: int, amount: Decimal): ...
@@ -39,6 +39,26 @@ def test_a_well_configured_gate_passes(desk):
     assert found.gaps == []
     assert len(found.tools[0].answers) == 8
     assert "12 calls, 60 items or recipients, 2,400 GBP" in found.tools[0].answers["thousand_calls"].text
+
+
+@pytest.mark.parametrize(
+    ("question", "words"),
+    [
+        ("restore", "No: it is final."),
+        ("offsets", "We invoice it."),
+        ("seen_by", "The customer."),
+        ("one_call", "Unattended: 5 items or recipients, 200 GBP."),
+        ("ceiling", "12 calls per tenant within 1h, then refuse"),
+        ("recorded", "The run, arguments, resolved effect, policy version, decision and idempotency key."),
+        ("paged", "billing"),
+    ],
+)
+def test_each_answer_comes_from_the_tool_and_its_policy(desk, question, words):
+    assert words in review(desk()).tools[0].answers[question].text
+
+
+def test_a_ledger_in_memory_is_a_gap(desk):
+    assert [question for _, question, _ in review(desk(store=":memory:")).gaps] == ["recorded"]
 
 
 @pytest.mark.parametrize(

@@ -55,3 +55,12 @@ def test_the_report_compares_shadow_calls_with_manual_records(make_gate, clock):
     assert report.table("shadow_differences").rows[0]["action"] == wrong.id
     assert finding(shop.gate, "next_stage").figures["verdict"] == "not justified"
     assert "3 of the 4" in finding(shop.gate, "shadow_missed").headline
+
+
+def test_another_tools_work_on_the_same_target_is_no_match(make_gate):
+    shop = Shop(make_gate, "shadow")
+    shop.refund("ord_1", "ada")
+    shop.gate.record_manual("refund", {"order": "ord_2"}, account="bo")
+    shop.gate.record_manual("cancel", {}, account="ada", targets="ord_1")
+    (row,) = build(shop.gate.ledger).table("shadow").rows
+    assert (row["both"], row["agent_only"], row["people_only"]) == (0, 1, 1)

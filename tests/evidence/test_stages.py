@@ -78,6 +78,14 @@ def test_stages_are_kept_apart_and_the_verdict_is_on_the_one_in_force(make_gate,
         ("50%", served[50], 30 - served[50]),
         ("100%", 30, 0),
     ]
+    assert (rows[1]["low"], rows[1]["high"]) == pytest.approx(binomtest(0, 30).proportion_ci(method="wilson"))
     found = finding(shop.gate, "next_stage")
     assert found.headline == "refund: moving from 50% to 100% is justified."
     assert "tolerates 30%" in found.detail
+
+
+@pytest.mark.parametrize(("rollout", "following"), [("shadow", 5), ({"stage": 5}, 50), ({"stage": 50}, 100)])
+def test_the_stages_are_5_50_and_100(make_gate, rollout, following):
+    shop = Shop(make_gate, rollout)
+    shop.refund("ord_1")
+    assert finding(shop.gate, "next_stage").figures["next"] == following

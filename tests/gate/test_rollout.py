@@ -73,6 +73,12 @@ def test_shadow_calls_are_not_counted_by_a_limit_added_later(make_gate):
     assert Shop(make_gate, limits=[{"calls": 1, "per": "tenant", "within": "1h"}]).refund("ord_2").status == "done"
 
 
+def test_a_call_in_the_holdout_is_told_that_people_will_handle_it(make_gate):
+    shop = Shop(make_gate, {"stage": 0})
+    outcome = shop.refund("ord_1")
+    assert (outcome.code, "handled by people" in outcome.message, shop.did) == ("holdout", True, [])
+
+
 def test_a_limit_rolls_in_shadow_too(make_gate, clock):
     shop = Shop(make_gate, "shadow", limits=[{"calls": 1, "per": "tenant", "within": "1h"}])
     shop.refund("ord_1")
