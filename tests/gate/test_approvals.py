@@ -77,12 +77,27 @@ def test_an_approval_is_used_once(shop, maria, clock):
         assert (shop.refund("a").status, shop.paid) == ("awaiting_approval", [("a", 10)])
 
 
+def test_an_approval_does_not_cover_a_deliberate_second_time(shop, maria):
+    asked = shop.refund("a")
+    maria.approve(asked.id)
+    second = shop.use("repeat_action", shop.worked(asked))
+    assert (shop.worked(second).status, shop.paid) == ("awaiting_approval", [("a", 10)])
+
+
+def test_the_card_lists_the_resolved_targets_and_their_count(shop, maria):
+    shop.effect = {"targets": ["staging", "production"], "count": 14}
+    rows = dict(maria.show(shop.refund("a").id).rows())
+    assert (rows.get("Targets"), rows.get("Reaches")) == (["staging, production"], ["14 items"])
+
+
 @pytest.mark.parametrize("ending", ["cancelled", "expired"])
 def test_a_dropped_request_cannot_be_approved_and_is_no_human_denial(shop, maria, clock, ending):
     asked = shop.refund("a")
     shop.use("cancel_action", asked) if ending == "cancelled" else clock.advance(hours=4)
     with pytest.raises(Error, match=f"it is {ending}"):
         maria.approve(asked.id)
+    verdict = maria.peek(asked.id).record.verdict
+    assert not (verdict and verdict.person)
     again = shop.refund("a")
     assert (shop.worked(asked).status, again.status, again.repeat) == (ending, "awaiting_approval", False)
 

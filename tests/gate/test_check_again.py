@@ -20,7 +20,7 @@ def test_an_approval_is_void_if_the_extent_grew_and_the_new_request_shows_how(ma
     shop.effect = {"affected": {"seats": 450}}
     successor = maria.show(shop.worked(asked).superseded_by)
     assert (successor.status, successor.approved_by, shop.paid) == ("awaiting_approval", [], [])
-    assert "45 → 450" in str(successor)
+    assert dict(successor.rows()).get("Changed") == ["affected: seats 45 → 450"]
     with pytest.raises(Error, match="digest"):
         maria.approve(successor.id, digest=asked.digest)
     maria.approve(successor.id)
@@ -34,6 +34,7 @@ def test_an_approval_is_void_if_the_extent_grew_and_the_new_request_shows_how(ma
     [
         ("account", "someone", "superseded"),
         ("targets", ["a", "b"], "superseded"),
+        ("targets", ["b"], "superseded"),
         ("count", 2, "superseded"),
         ("amount", Money(9, "GBP"), "superseded"),
         ("recipients", ["x@example.com"], "superseded"),

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from stayhand import Error
+from stayhand import Effect, Error
 from tests.gate.shop import Shop, policy, together
 
 HOLD = policy("hold", hold="90s")
@@ -60,6 +60,22 @@ def test_releases_at_one_moment_run_it_once(shop, make_gate, clock):
     clock.advance(minutes=2)
     together(*(each.gate.work for each in shops), lambda: shop.refund("a"))
     assert (shop.status(held), sum(len(each.paid) for each in shops)) == ("done", 1)
+
+
+def test_a_release_that_another_overtook_during_its_preview_does_not_run_it_again(make_gate, clock):
+    sent, rivals = [], []
+
+    def describe():
+        if rivals:
+            rivals.pop().work()
+        return Effect()
+
+    gates = [make_gate({"default": "hold"}) for _ in range(2)]
+    held, _ = (gate.tool("final", name="send", preview=describe)(lambda: sent.append(1))() for gate in gates)
+    clock.advance(minutes=2)
+    rivals.append(gates[1])
+    gates[0].work()
+    assert (gates[0].outcome(held.id).status, rivals, sent) == ("done", [], [1])
 
 
 def test_a_cancel_racing_the_release_tells_the_truth(shop, clock, maria):
