@@ -47,6 +47,19 @@ def test_the_policy_examples_load(page, tmp_path):
             assert load_policy(tmp_path / "policy.yaml").content != "{}"
 
 
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        ("README.md", "a shell and the same credentials, or with write access to the ledger, can go round it"),
+        ("README.md", "Undo restores your state, not the world's"),
+        ("README.md", "Without it the promise is at most once"),
+        ("docs/guarantees.md", "A held delete could have been cancelled only if that tool was gated"),
+    ],
+)
+def test_the_docs_say_what_it_cannot_do(page, words):
+    assert words in " ".join((ROOT / page).read_text("utf-8").split())
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
     text = BLOCK.sub("", page.read_text("utf-8"))
