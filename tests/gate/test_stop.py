@@ -172,3 +172,33 @@ def test_an_undo_that_the_agent_asked_for_before_a_stop_waits_for_the_resume(mak
     maria.resume()
     desk.gate.work()
     assert ("undo", done.id) in desk.did
+
+
+@sqlite_only
+def test_the_environment_holds_back_the_retry_of_an_unknown_outcome(make_gate, clock, monkeypatch):
+    gate, tries = make_gate({"default": "run"}), []
+
+    @gate.tool("final", idempotent=True)
+    def pay():
+        tries.append(1)
+        raise TimeoutError
+
+    pay()
+    monkeypatch.setenv("STAYHAND_STOP", "1")
+    gate.work()
+    assert len(tries) == 1
+    monkeypatch.delenv("STAYHAND_STOP")
+    clock.advance(minutes=1)
+    gate.work()
+    assert len(tries) == 2
+
+
+@sqlite_only
+@pytest.mark.parametrize("by", ["a person", "the environment"])
+def test_a_plan_drawn_up_before_a_stop_is_refused_when_it_is_submitted(make_gate, maria, monkeypatch, by):
+    desk = Desk(make_gate)
+    with desk.gate.run(), desk.gate.plan() as draft:
+        desk.refund("o1")
+    maria.stop() if by == "a person" else monkeypatch.setenv("STAYHAND_STOP", "1")
+    plan = draft.submit()
+    assert (plan.status, plan.code, desk.did) == ("refused", "stopped", [])
