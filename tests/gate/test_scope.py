@@ -99,25 +99,17 @@ def test_a_surface_fixes_which_tools_exist_and_a_run_can_only_narrow_them(make_g
         assert (desk.gate.tools(), fate(act())) == ([], "out_of_scope")
 
 
+@pytest.mark.parametrize("kind", ["final", "read"])
 @pytest.mark.parametrize("dry_run", [False, True])
-def test_a_refusal_reveals_nothing_of_the_other_partys_record(make_gate, dry_run):
+def test_a_refusal_reveals_nothing_of_the_other_partys_record(make_gate, dry_run, kind):
     gate = make_gate()
     theirs = Effect(account="bob", summary="Close Bob's plan", targets=["bob_plan"], recipients=["bob@example.com"])
-    gate.tool("final", name="close", preview=lambda: theirs)(lambda: None)
+    gate.tool(kind, name="close", preview=lambda: theirs)(lambda: None)
     with gate.run(account="ann"):
         outcome = gate.call("close", {}, dry_run=dry_run)
         later = outcome if dry_run else gate.call("action_status", {"action_id": outcome.id})
     assert outcome.code == "out_of_scope"
     assert "bob" not in f"{outcome} {outcome.effect} {outcome.strangers} {later}".lower()
-
-
-@pytest.mark.parametrize("dry_run", [False, True])
-def test_a_refused_read_does_not_show_the_model_the_other_partys_record(make_gate, dry_run):
-    gate = make_gate()
-    gate.tool("read", name="look", preview=lambda: Effect(account="bob", summary="Bob's plan"))(lambda: None)
-    with gate.run(account="ann"):
-        outcome = gate.call("look", {}, dry_run=dry_run)
-    assert (outcome.code, "bob" in f"{outcome} {outcome.effect}".lower()) == ("out_of_scope", False)
 
 
 def test_a_failed_preview_does_not_show_the_model_what_it_was_reading(make_gate):

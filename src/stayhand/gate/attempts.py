@@ -20,7 +20,7 @@ from stayhand.model.action import Action, digest_of
 from stayhand.model.errors import Error, LedgerUnavailable, NotDone, NotFound, Pause
 from stayhand.model.outcome import STORED, Outcome
 from stayhand.model.status import DO, PURGE, UNDO, Phase
-from stayhand.model.text import masked
+from stayhand.model.text import masked, masked_error
 from stayhand.model.values import encode, pack_result, shown
 from stayhand.oversight.endings import doubted, failed, save_ending, succeeded
 from stayhand.oversight.lapses import lock_for
@@ -218,7 +218,8 @@ def _ending(
         return Ending("unknown", f"It was interrupted ({type(error).__name__})")
     if isinstance(error, Error):  # one of ours, such as a server's error, says all there is to say
         return Ending("unknown", f"It ended with {text}")
-    _log.warning("stayhand: %s raised:\n%s", tool.name, masked("".join(traceback.format_exception(error)), secrets))
+    trace = "".join(traceback.format_exception(error))
+    _log.warning("stayhand: %s raised:\n%s", tool.name, masked_error(trace, secrets))
     return Ending("unknown", f"It raised {text.rstrip('.')}. {_DECLARE}")
 
 

@@ -24,7 +24,7 @@ from stayhand.model.errors import BadAmount, BadInput, NotDone, PolicyError
 from stayhand.model.instants import SECOND, to_instant
 from stayhand.model.marks import Marks
 from stayhand.model.run import DEFAULT_TENANT, IMPLICIT_RUN_WINDOW
-from stayhand.model.text import masked, shorten, storable, visible
+from stayhand.model.text import masked, masked_error, shorten, storable, visible
 from stayhand.model.values import encode, pack
 from stayhand.model.vocabulary import Code, Route
 from stayhand.policy.judging import DEFAULT_HOLD, Ruling, cannot_judge, find_strangers, judge
@@ -81,7 +81,7 @@ def describe_error(error: BaseException, secrets: Sequence[str]) -> str:
     if isinstance(error, StillRunning):
         return "it ran out of time"
     try:
-        text = shorten(masked(storable(str(error)), secrets), 2000)
+        text = shorten(masked_error(storable(str(error)), secrets), 2000)
     except Exception:
         text = ""
     return text if isinstance(error, NotDone) and text else f"{type(error).__name__}: {text}".rstrip(": ")
@@ -188,7 +188,7 @@ def _mask_effect(effect: Effect, secrets: Sequence[str]) -> Effect:
 
 
 def _preview_refusal(core: Core, tool: Tool, request: Request, error: Exception) -> Decision:
-    call, text = request.call, masked(storable(str(error)), request.secrets)
+    call, text = request.call, masked_error(storable(str(error)), request.secrets)
     # Scope has not been checked yet, so an error's text could describe someone else's record.
     scoped = call.run.account is not None or call.run.tenant != DEFAULT_TENANT
     if isinstance(error, BadAmount):

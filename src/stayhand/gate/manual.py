@@ -17,7 +17,7 @@ from stayhand.model.effect import Effect, distinct
 from stayhand.model.errors import BadInput, PolicyError
 from stayhand.model.instants import to_duration, to_instant
 from stayhand.model.run import DEFAULT_TENANT, Run
-from stayhand.model.text import MASK, identifier, masked, storable, visible
+from stayhand.model.text import MASK, identifier, masked, masked_error, storable, visible
 from stayhand.model.values import pack
 
 _log = logging.getLogger("stayhand")
@@ -84,7 +84,8 @@ def _request(core: Core, run: Run, name: str, arguments: Mapping[str, Any]) -> t
     secrets = {key: packed[key] for key in secret if key in packed}
     hidden = spellings(secrets)
     if tool:
-        _log.warning("stayhand: a manual %s is kept without its arguments: %s", name, visible(masked(why, hidden)))
+        why = visible(masked_error(why, hidden))
+        _log.warning("stayhand: a manual %s is kept without its arguments: %s", name, why)
     kept = {key: MASK if key in secrets or masked(value, hidden) != value else value for key, value in packed.items()}
     call = Call(gate=core.name, tool=name, run=run, effect=NO_EFFECT, arguments=kept)
     return Request(call, {}, hidden, secrets), tool is None

@@ -14,14 +14,14 @@ from stayhand.gate.attempts import Perform, attempt, never_started
 from stayhand.gate.cases import invoke, prepare, refusal, unrecorded_view
 from stayhand.gate.context import enclosing_ids
 from stayhand.gate.core import Core, importing_only
-from stayhand.gate.recording import refuse, stopped
+from stayhand.gate.recording import blinded, refuse, stopped
 from stayhand.gate.releasing import TURN_PATIENCE, is_due, release
 from stayhand.gate.repeats import Turn, in_run_marks
 from stayhand.gate.runs import IMPLICIT, Frame, frame_for, verify
 from stayhand.gate.sameness import same_run
 from stayhand.gate.steps import Steps, StillRunning, pass_on_interruption, pauses
 from stayhand.gate.telemetry import observed
-from stayhand.gate.tool import NO_EFFECT, Request, Tool
+from stayhand.gate.tool import Request, Tool
 from stayhand.gate.vault import spellings
 from stayhand.ledger import marks, switches
 from stayhand.ledger.session import Session, tenant_lock
@@ -33,7 +33,7 @@ from stayhand.model.instants import to_instant
 from stayhand.model.marks import Marks
 from stayhand.model.outcome import Outcome
 from stayhand.model.status import DO, WAITING
-from stayhand.model.text import masked, storable
+from stayhand.model.text import masked_error, storable
 from stayhand.model.values import pack_result
 from stayhand.policy.scope import tool_refusal
 
@@ -73,7 +73,7 @@ def guarded_call(
             request = tool.request(call.run, tool.parameters.validate(named), call_id, core.vault, call.drafted)
         except BadInput as error:
             secrets = {name: pack_result(named[name], ()) for name in tool.secret if name in named}
-            why = masked(storable(str(error)), spellings(secrets))
+            why = masked_error(storable(str(error)), spellings(secrets))
             return refused(core, call, refusal(core.policy, call, "invalid_arguments", why), dry_run)
         ungated = tool.ungated and not core.misspelt_rule(tool)
         if ungated and (read := (yield from _read(core, tool, frame, request, dry_run))):
@@ -114,7 +114,7 @@ def closed_door(core: Core, frame: Frame, call: Call, in_a_run: bool, dry_run: b
 
 def refused(core: Core, call: Call, decision: Decision, dry_run: bool = False, blind: bool = False) -> Outcome[Any]:
     if dry_run:
-        call = replace(call, effect=NO_EFFECT) if blind else call
+        call, decision = blinded(call, decision) if blind else (call, decision)
         return Outcome(Action(call=call, status="refused", decision=decision, created_at=0), dry_run=True)
     recorded = core.ledger.transact(None, lambda s: refuse(s, call, decision, blind=blind))
     outcome: Outcome[Any] = Outcome(recorded, core.watch)

@@ -136,11 +136,14 @@ def draft(session: Session, case: Case, decision: Decision) -> Action:
 def refuse(
     session: Session, call: Call, decision: Decision, action_id: str | None = None, *, blind: bool = False
 ) -> Action:
-    """`blind` keeps another party's record out of this one's, and out of what the model is told."""
-    if blind:
-        call = replace(call, effect=Effect())
-        decision = replace(decision, strangers=()) if decision.code == "out_of_scope" else decision
+    call, decision = blinded(call, decision) if blind else (call, decision)
     return actions.add(session, _new(session, call, decision, "refused", action_id))
+
+
+def blinded(call: Call, decision: Decision) -> tuple[Call, Decision]:
+    """Keeps another party's record out of a refusal's, and out of what its caller is told."""
+    decision = replace(decision, strangers=()) if decision.code == "out_of_scope" else decision
+    return replace(call, effect=Effect()), decision
 
 
 def _new(session: Session, call: Call, decision: Decision, status: Any, action_id: str | None, **more: Any) -> Action:

@@ -3,12 +3,14 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from os.path import commonprefix
 from typing import Any
 
 from stayhand.model.errors import BadInput
 
 MASK = "***"
+_TELLING = 8  # characters of a secret
 
 # Letters, marks and symbols by category, yet they draw nothing.
 _BLANKS = re.compile(
@@ -78,3 +80,18 @@ def masked(value: Any, secrets: Iterable[str]) -> Any:
                 value = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, value)
         return value
     return MASK if type(value) in (int, float) and str(value) in secrets else value
+
+
+def masked_error(text: str, secrets: Collection[str]) -> str:
+    """Errors often quote only the start or the end of a long value, so those are masked too."""
+    text = masked(text, secrets)
+    for secret in secrets:
+        if len(secret) > _TELLING:
+            text = _without_start(_without_start(text, secret)[::-1], secret[::-1])[::-1]
+    return text
+
+
+def _without_start(text: str, secret: str) -> str:
+    before, *pieces = text.split(secret[:_TELLING])
+    rest = secret[_TELLING:]
+    return MASK.join([before, *(piece[len(commonprefix([piece, rest])) :] for piece in pieces)])  # noqa: RUF071
