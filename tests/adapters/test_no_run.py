@@ -5,8 +5,11 @@ from contextlib import nullcontext
 
 import pytest
 from agents import FunctionTool
+from langchain_core.messages import HumanMessage, SystemMessage
 from pydantic_ai.toolsets import FunctionToolset
 
+from stayhand.adapters.loops import AnthropicTools, Paused
+from stayhand.gate import identities
 from tests.adapters.hosts.base import NAMES, load
 from tests.adapters.shop import wipe
 from tests.adapters.test_langchain import Wipe
@@ -47,3 +50,24 @@ def test_a_pause_is_resumed_with_no_second_request(shop, conversation):
     shop.maria.approve(asked.id)
     assert host.resume(saved) is None
     assert ([card.status for card in shop.maria.actions()], len(shop.effects)) == (["done"], 1)
+
+
+def test_a_resume_that_cannot_be_told_from_anothers_call_does_not_pause_again(shop):
+    paid = []
+    pay = shop.gate.tool("final", name="pay", live=["session"])(lambda session: paid.append(1))
+    message = {"role": "assistant", "content": [{"type": "tool_use", "id": "call_0", "name": "pay", "input": {}}]}
+
+    def dispatch():
+        return AnthropicTools(shop.gate, [pay], wait="pause", live={"session": object()}).dispatch(message)
+
+    with pytest.raises(Paused):
+        dispatch()
+    shop.maria.approve(shop.waiting["pay"].id)
+    shop.gate.work()
+    assert ("awaiting_approval" in str(dispatch()), paid) == (True, [1])
+
+
+def test_a_prompt_that_all_graphs_share_does_not_make_them_one_conversation():
+    prompt = [SystemMessage("Help", id="system"), HumanMessage("An example", id="example")]
+    states = [{"messages": [*prompt, HumanMessage("Reset it", id=name)]} for name in ("ann", "bob")]
+    assert [identities.conversation(state) for state in states] == ["ann", "bob"]

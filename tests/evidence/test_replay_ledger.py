@@ -191,3 +191,10 @@ def test_diff_fails_on_an_unordered_edit_only_if_strict_or_a_call_got_looser(sav
     (tmp_path / "runs.jsonl").write_text('{"run": "r", "calls": [{"tool": "refund", "arguments": {"a": 1}}]}')
     finished = stayhand(*command, "--fail-on-loosening", "--runs", tmp_path / "runs.jsonl")
     assert (finished.code, "r#0" in finished.out) == (1, True)
+
+
+def test_a_call_that_may_have_been_someone_elses_asks_in_the_replay_too(make_gate, replay):
+    rules = {"default": "run"}
+    close = make_gate(rules).tool("final", name="close", live=["customer"])(lambda customer: None)
+    assert [close(name).code for name in ("ann", "bob")] == [None, "possible_duplicate"]
+    assert codes(replay(rules)) == [None, "possible_duplicate"]

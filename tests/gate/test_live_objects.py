@@ -4,6 +4,8 @@ import threading
 import uuid
 import weakref
 from contextlib import nullcontext
+from dataclasses import dataclass
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -212,7 +214,9 @@ def test_a_preview_that_names_the_account_tells_callers_apart_with_no_question(m
     assert [outcome.repeat for outcome in outcomes] == [False, False, True]
 
 
-@pytest.mark.parametrize("customer", [Customer("ann"), "ann"], ids=["object", "text"])
+@pytest.mark.parametrize(
+    "customer", [Customer("ann"), "ann", {"name": "ann"}, 10**5000], ids=["object", "text", "dict", "huge"]
+)
 def test_the_very_same_live_object_makes_a_repeat(make_gate, customer):
     close = closing_accounts(make_gate({"default": "run"}))
     assert close(customer).id == close(customer).id
@@ -264,8 +268,10 @@ def test_with_no_run_an_approval_is_not_spent_on_someone_elses_call(make_gate, m
 @pytest.mark.parametrize("as_given", [Customer, str])
 def test_with_no_run_a_call_id_that_starts_again_makes_no_repeat(make_gate, route, as_given):
     gate = make_gate({"default": route})
-    closing_accounts(gate)
-    _, bobs = (gate.call("close", {"customer": as_given(name)}, call_id="call_0") for name in ("ann", "bob"))
+    gate.tool("final", name="close", live=["customer", "region"])(lambda customer, region: None)
+    _, bobs = (
+        gate.call("close", {"customer": as_given(name), "region": "eu"}, call_id="call_0") for name in ("ann", "bob")
+    )
     assert (bobs.repeat, bobs.status) == (False, "awaiting_approval")
 
 
@@ -304,3 +310,41 @@ def test_with_no_run_another_processs_waiting_call_with_other_secrets_is_not_joi
     """
     anns, bobs = (run_script(tmp_path, source, input=token).stdout for token in ("ann's token", "bob's token"))
     assert anns.startswith("act_") and bobs.startswith("act_") and anns != bobs
+
+
+def test_with_no_run_a_retry_for_one_account_is_a_repeat_though_its_live_text_and_target_differ(make_gate):
+    close = closing_accounts(make_gate({"default": "run"}), lambda: Effect(account="ann", targets=[uuid.uuid4().hex]))
+    assert close("request 1").id == close("request 2").id
+
+
+def test_objects_of_two_classes_are_not_the_same_for_having_one_hash(make_gate):
+    gate = make_gate({"default": "run"})
+
+    @dataclass(frozen=True, slots=True)
+    class Bucket:
+        name: str
+
+        @gate.tool("final")
+        def empty(self): ...
+
+    class Archive(Bucket): ...
+
+    with gate.run():
+        bucket = Bucket("logs")
+        assert bucket.empty().id == bucket.empty().id
+        assert fate(Archive("logs").empty()) == "possible_duplicate"
+
+
+class Touchy:
+    def __getattr__(self, name):
+        raise RuntimeError("outside of a request")
+
+    def __hash__(self):
+        raise RuntimeError("outside of a request")
+
+
+@pytest.mark.parametrize("odd", [Touchy, MagicMock])
+@pytest.mark.parametrize("name", ["context", "thing"])
+def test_an_odd_object_does_not_break_the_call(make_gate, odd, name):
+    act = make_gate({"default": "run"}).tool("final", name="act")(lambda **given: None)
+    assert act(**{name: odd()}).status == "done"

@@ -190,12 +190,12 @@ def test_passing_a_target_as_a_secret_is_no_way_round_a_veto(make_gate, maria):
     assert drop("customers", "customers").status in ("awaiting_approval", "refused")
 
 
-class Login(BaseModel):
+class Attempts(BaseModel):
     attempts: int
 
 
 @pytest.mark.parametrize("place", ["preview", "tool"])
-@pytest.mark.parametrize("quote", [lambda text: Money(text, "GBP"), lambda text: Login(attempts=text)])
+@pytest.mark.parametrize("quote", [lambda text: Money(text, "GBP"), lambda text: Attempts(attempts=text)])
 def test_an_error_that_cuts_a_long_secret_short_shows_neither_end(make_gate, everything, place, quote):
     token, gate = "Start0123456789" + "x" * 60 + "9876543210End", make_gate({"default": "run"})
     preview = (lambda token: quote(token)) if place == "preview" else None

@@ -28,7 +28,7 @@ class Adopted(NamedTuple):
     function: Hook  # for the framework to call
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Handler:
     """Runs a tool that has no Python function of its own, given its arguments."""
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from stayhand.gate.entry import Relay, relays
 from stayhand.gate.gate import Gate
 from stayhand.gate.inside import present_run
+from stayhand.gate.repeats import REUSED_CALL_ID
 from stayhand.gate.tool import Tool
 from stayhand.ledger import actions
 from stayhand.model.action import Action
@@ -179,7 +180,9 @@ class Bridge:
         except LedgerUnavailable:
             own = False
         outcome.repeat = again and not own  # the model made this call once, however often the framework has
-        return Reply(outcome, value, str(outcome), self.pausing and own and outcome.status in PAUSING, again and own)
+        # A resume that was not known for one would not be the next time either, and would ask without end.
+        pauses = self.pausing and own and outcome.status in PAUSING and REUSED_CALL_ID not in " ".join(outcome.why)
+        return Reply(outcome, value, str(outcome), pauses, again and own)
 
     def _get(self, action_id: str) -> Action:
         return self.gate.ledger.read(lambda session: actions.get(session, action_id))

@@ -47,6 +47,7 @@ class _StandIn(Tool):
             fingerprint=recorded.fingerprint,
             handles=recorded.handles,
             origin=recorded.origin,
+            carried=recorded.carried,
             reversible=recorded.reversible or bool(given.undo),
             repeatable=recorded.repeatable if same_repeats else anew.repeatable,
             operation=recorded.operation if given.key == was.key else anew.operation,

@@ -5,6 +5,7 @@ An identity is text if it means the same in every process, and a number if only 
 
 import itertools
 import weakref
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,47 +14,60 @@ Identity = str | int
 
 _handles: dict[int, int] = {}
 _next_handle = itertools.count(1)
+_kept: deque[tuple[object, int]] = deque(maxlen=64)
 
 
-def of_object(value: Any) -> int:
+def handle(value: Any) -> int:
+    """Unlike `id`, never given to a later object at the same address."""
+    address = id(value)
+    if address not in _handles:
+        try:
+            weakref.finalize(value, _handles.pop, address, None).atexit = False
+        except TypeError:
+            return _kept_handle(value)
+    return _handles.setdefault(address, next(_next_handle))
+
+
+def of_argument(value: Any) -> int:
     """One that is a value, as an id class is, has the same as its equals."""
-    with suppress(TypeError):
+    with suppress(Exception):
         if (number := hash(value)) != object.__hash__(value):
-            return number
-    return _handle(value)
+            return hash((type(value), number))
+    return handle(value)
 
 
 def of_live(value: Any) -> Identity:
-    return repr(value) if isinstance(value, str | int | None) else _handle(value)
+    if isinstance(value, str):
+        return str.__repr__(value)  # a subclass may mask itself
+    return hex(value) if isinstance(value, int) else handle(value)
 
 
-def of_contexts(contexts: Iterable[Any]) -> Identity:
-    """A framework makes new ones for each call, so they stand for their conversation. Failing that, for no other."""
-    return next(filter(None, map(conversation, contexts)), None) or next(_next_handle)
+def of_contexts(contexts: Iterable[Any]) -> Identity | None:
+    """A framework makes new ones for each call, so what they have in common is their conversation."""
+    return next(filter(None, map(conversation, contexts)), None)
 
 
 def conversation(context: Any) -> Identity | None:
-    if named := getattr(context, "conversation_id", None):  # Pydantic AI, and the adapters' own
-        return named if isinstance(named, int) else str(named)
-    config, state = getattr(context, "config", context), getattr(context, "state", context)  # LangGraph
-    if thread := _entry(_entry(config, "configurable"), "thread_id"):
-        return str(thread)
-    if isinstance(messages := _entry(state, "messages"), list) and messages:
-        return getattr(messages[0], "id", None)
-    usage = getattr(context, "usage", None)  # the OpenAI Agents SDK keeps one for each `Runner.run`
-    return None if usage is None else _handle(usage)
+    with suppress(Exception):  # an application's own context may raise anything
+        if named := getattr(context, "conversation_id", None):  # Pydantic AI, and the adapters' own
+            return named if isinstance(named, Identity) else None
+        config, state = getattr(context, "config", context), getattr(context, "state", context)  # LangGraph
+        if thread := _entry(_entry(config, "configurable"), "thread_id"):
+            return str(thread)
+        if messages := _entry(state, "messages"):  # the earlier ones may be a prompt that all conversations share
+            return next((message.id for message in reversed(messages) if message.type == "human"), None)
+        if type(context).__module__.startswith("agents."):
+            return handle(context.usage)  # the OpenAI Agents SDK keeps one for each `Runner.run`
+    return None
 
 
 def _entry(mapping: Any, key: str) -> Any:
     return mapping.get(key) if isinstance(mapping, Mapping) else None
 
 
-def _handle(value: Any) -> int:
-    """Unlike `id`, never given to a later object at the same address."""
-    address = id(value)
-    if address not in _handles:
-        try:
-            weakref.finalize(value, _handles.pop, address, None).atexit = False
-        except TypeError:  # nothing would say when it had gone, so it passes for a new one each time
-            return next(_next_handle)
-    return _handles.setdefault(address, next(_next_handle))
+def _kept_handle(value: Any) -> int:
+    """Nothing says when such an object has gone, so the latest few are kept alive. An older one passes for new."""
+    number = next((number for kept, number in _kept.copy() if kept is value), None)
+    if number is None:
+        _kept.append((value, number := next(_next_handle)))
+    return number

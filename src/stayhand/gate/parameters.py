@@ -40,6 +40,7 @@ class Arguments(Struct):
     secret: list[str] = field(default_factory=list)  # holds a pydantic secret
     handles: list[int] = field(default_factory=list)  # tell apart the objects that `packed` cannot
     carried: list[identities.Identity] = field(default_factory=list)  # those that are no part of what was asked
+    conversation: str | None = None
 
 
 class Parameters:
@@ -118,8 +119,8 @@ class Parameters:
             if name in self._live:
                 arguments.objects.append(name)
                 if name == self._receiver:
-                    arguments.handles.append(identities.of_object(value))
-                else:
+                    arguments.handles.append(identities.handle(value))
+                elif value is not None:
                     arguments.carried.append(identities.of_live(value))
                 continue
             packer.converted, is_default = False, name in defaults and value is defaults[name]
@@ -137,7 +138,9 @@ class Parameters:
             objects.clear()
         if contexts:
             arguments.objects += contexts
-            arguments.carried.append(identities.of_contexts(contexts.values()))
+            conversation = identities.of_contexts(contexts.values())
+            arguments.carried += [conversation] if conversation else map(identities.handle, contexts.values())
+            arguments.conversation = conversation if isinstance(conversation, str) else None
         return arguments
 
     def rebuild(self, packed: Mapping[str, Any], retyped: Collection[str]) -> dict[str, Any]:
@@ -157,10 +160,10 @@ class Parameters:
 
     def _note_types(self, arguments: Arguments, name: str, objects: list[Any]) -> None:
         """Store an argument only if the very same value comes back, and otherwise keep the object."""
-        others = [item for item in objects if not hasattr(item, "get_secret_value")]
+        others = [item for item in objects if not hasattr(type(item), "get_secret_value")]
         if len(others) < len(objects):
             arguments.secret.append(name)
-        arguments.handles += map(identities.of_object, others)
+        arguments.handles += map(identities.of_argument, others)
         try:
             rebuilt = self.rebuild({name: arguments.packed[name]}, [name])[name]
             same = not others and type(rebuilt) is type(arguments.values[name]) and rebuilt == arguments.values[name]
@@ -235,7 +238,7 @@ def _stand_in(value: Any, objects: list[Any]) -> Any:
     if type(value).__name__ == "ValidatorIterator":
         raise BadInput("an Iterable inside it could be read only once; annotate that as a list")
     objects.append(value)
-    if hasattr(value, "get_secret_value"):
+    if hasattr(type(value), "get_secret_value"):
         return value.get_secret_value()  # its whole argument is then masked
     text = repr(value)
     return f"<{type(value).__name__}>" if " at 0x" in text else shorten(storable(text), 10_000)

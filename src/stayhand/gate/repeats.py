@@ -20,6 +20,7 @@ from stayhand.oversight.lapses import has_lapsed, lapse
 
 RECENT = 15 * MINUTE
 KEY_HELD_FOR = DAY
+REUSED_CALL_ID = "has the same call id, but may be from another conversation"
 
 
 class Repeat(NamedTuple):
@@ -58,7 +59,7 @@ class Earlier:
             if self._same_run(action) or (action.status in RAN and self._age(action) < DAY):
                 if same_request(action.call, self.call):
                     return self._repeat_of(action)
-                self._doubt(action, "has the same call id, but may be from another conversation")
+                self._doubt(action, REUSED_CALL_ID)
         for action in self.bearing(self.own.same_in_run()):
             elsewhere = resolved and self.call.handles and action.call.effect.targets != self.call.effect.targets
             if self._same_run(action) and not elsewhere and self._repeats(action, deliberate):

@@ -31,7 +31,7 @@ def same_request(earlier: Call, call: Call) -> bool:
     """For two with one call id in one run. Everyone shares the implicit run, where a counted id needs more."""
     if not call.run.implicit or earlier.carried == call.carried or not _COUNTED_ID.fullmatch(call.call_id or ""):
         return True
-    return call.named is not None and earlier.named == call.named
+    return call.conversation is not None and earlier.conversation == call.conversation
 
 
 def other_objects(earlier: Call, call: Call) -> bool:

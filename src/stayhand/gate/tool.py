@@ -146,9 +146,9 @@ class Tool:
         if arguments.handles:
             extra |= {"handles": short_hash(*arguments.handles), "origin": this_process()}
         if identities := [*arguments.handles, *arguments.carried]:
-            names = [identity for identity in identities if isinstance(identity, str)]
-            extra["carried"] = short_hash(*identities, None if names == identities else this_process())
-            extra["named"] = short_hash(*names) if names else None
+            same_anywhere = all(isinstance(identity, str) for identity in identities)
+            extra["carried"] = short_hash(*identities, None if same_anywhere else this_process())
+            extra["conversation"] = arguments.conversation and short_hash(arguments.conversation)
         if self.key:
             keyed = {name: secrets[name] for name in self.key if name in secrets}
             named = {name: packed.get(name) for name in self.key}

@@ -43,7 +43,7 @@ class Call(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     origin: str | None = None  # the process, where it matters
     handles: str | None = None  # tells apart, within `origin`, objects that say nothing of themselves
     carried: str | None = None  # equal only for calls that came with the same live objects, in one conversation
-    named: str | None = None  # the part of `carried` that any process can compare
+    conversation: str | None = None  # the hash of a framework's name for it
 
     declared: Kind | None = None  # what the code says
     public: bool = False

@@ -38,7 +38,7 @@ class Marks:
     def same_in_run(self) -> list[str]:
         """The implicit run holds many conversations, and one's call must not hide another's."""
         call = self.call
-        return [f"{self.in_run}c{call.named}" if call.named and call.run.implicit else self.in_run]
+        return [f"{self.in_run}c{call.carried}", self.in_run] if call.carried and call.run.implicit else [self.in_run]
 
     def same(self) -> list[str]:
         return [f"{self._resolved}d"]

@@ -13,6 +13,7 @@ from stayhand.model.run import Run
 from stayhand.model.text import did_you_mean, shorten
 from stayhand.model.values import comparable, for_rules
 from stayhand.policy.engine import cel
+from stayhand.policy.truths import STRING, strict_form
 
 MAX_LENGTH = 4000
 MAX_NESTING = 32
@@ -54,13 +55,6 @@ _KEY = r"(?:args|effect|facts|run|preview|result)(?:\.[A-Za-z_]\w*)+"
 _INDEXED_BY = re.compile(rf"\[({_KEY})\]")
 _ASKED_IF_IN = re.compile(rf"(?:^|[(?:,]|&&|\|\|)\s*({_KEY})\s+in\s+\Z")
 _END_OF_TERM = re.compile(r"\s*(?:\Z|[)?:,]|&&|\|\|)")
-_STRING = re.compile(r"""(?<![rR])"(?:[^"\\]|\\.)*"|(?<![rR])'(?:[^'\\]|\\.)*'""")
-_AGAINST_A_TRUTH = re.compile(
-    rf"{_STRING.pattern}|//.*|(?P<before>[=!]=)(?=[\s(]*(?P<right>true|false)\b)"
-    r"|(?<![\w.])(?P<left>true|false)[\s)]*(?P<after>[=!]=)"
-)
-# False is less than true, and neither can be put in order with anything else.
-_AS_ORDER = {("==", "true"): ">=", ("==", "false"): "<=", ("!=", "true"): "<", ("!=", "false"): ">"}
 _LOOP_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 
 Path = tuple[str, ...]
@@ -80,6 +74,8 @@ class Expression:
     def __init__(self, source: str, variables: Iterable[str] | None = None) -> None:
         self.source = source
         self._program = _compile(source)
+        strict = strict_form(source)
+        self._strict = None if strict == source else _compile(strict)
         self.paths = _paths(source)
         self.keys = _keys(source)
         self.functions = {name for name in self._program.functions() if name in _OUR_FUNCTIONS}
@@ -89,7 +85,7 @@ class Expression:
     def names(self, *prefix: str) -> list[str]:
         """The fields that it reads directly under `prefix`."""
         depth = len(prefix)
-        paths = _paths(_STRING.sub("", self.source))
+        paths = _paths(STRING.sub("", self.source))
         return [path[depth] for path in paths if path[:depth] == prefix and len(path) > depth]
 
     def uses(self, variable: str) -> bool:
@@ -106,6 +102,8 @@ class Expression:
 
     def evaluate(self, context: Any) -> Any:
         try:
+            if self._strict is not None:
+                self._strict.execute(context)  # only to see it fail: the answer is always that of what was written
             return self._program.execute(context)
         except KeyError as error:
             raise MissingValue(self.source, str(error.args[0])) from None
@@ -172,7 +170,7 @@ class Inputs:
 @lru_cache(maxsize=4096)
 def _compile(source: str) -> Any:
     depth = deepest = 0
-    for character in _STRING.sub("", source[:MAX_LENGTH]):
+    for character in STRING.sub("", source[:MAX_LENGTH]):
         depth += (character in "([{") - (character in ")]}")
         deepest = max(deepest, depth)
     if len(source) > MAX_LENGTH or deepest > MAX_NESTING:
@@ -180,7 +178,7 @@ def _compile(source: str) -> Any:
             f"an expression may be {MAX_LENGTH:,} characters long and {MAX_NESTING} brackets deep; split it into tiers"
         )
     try:
-        program = cel().compile(source)  # as written, so that an error gives the right place
+        return cel().compile(source)
     except ValueError as error:
         column = re.search(r"<input>:\d+:(\d+)", str(error))
         where = f" at character {column[1]}" if column else ""
@@ -188,17 +186,6 @@ def _compile(source: str) -> Any:
             f"`{shorten(source, 200)}` is not valid CEL{where}; write && || ! and == for and, or, not and "
             "equals, and put text in straight quotes"
         ) from None
-    strict = _AGAINST_A_TRUTH.sub(_as_order, source)
-    return program if strict == source else cel().compile(strict)
-
-
-def _as_order(found: re.Match[str]) -> str:
-    """To CEL, `facts.frozen == true` is false of a null, a 1 or a "true". Here it fails, as `facts.frozen` does."""
-    if found["before"]:
-        return _AS_ORDER[found["before"], found["right"]]
-    if found["after"]:
-        return found[0][:-2] + _AS_ORDER[found["after"], found["left"]].translate(str.maketrans("<>", "><"))
-    return found[0]
 
 
 def _paths(source: str) -> list[tuple[str, ...]]:
