@@ -30,6 +30,7 @@ def test_a_race_prints_a_row_for_each_contestant_on_each_store(tmp_path, capsys)
         Entry("library:by_name"),
         Entry("library:files_kit"),
         Entry("adapters:tool_loop", {"api": "AnthropicTools"}),
+        Entry("adapters:claude_hooks"),
         Entry("proxies:through", {"proxy": "stayhand", "tool": "write"}),
         Entry("processes:hook", {"tool": "Bash"}),
         Entry("workers:hold_lateness"),

@@ -133,10 +133,11 @@ def claude_hooks(store):
 
     gate = open_gate(store, {"budget": {"per_run": 10**9}, "tools": {"Write": {"kind": "final", "route": "run"}}})
     hooks = guard(ClaudeAgentOptions(), gate, []).hooks
+    session = {"session_id": "bench", "transcript_path": f"{store}.jsonl"}
 
     async def call(key, text):
         use = {"tool_name": "Write", "tool_use_id": key, "tool_input": {"file_path": key, "content": text}}
         for name, more in (("PreToolUse", {}), ("PostToolUse", {"tool_response": "ok"})):
-            expect(await hooks[name][0].hooks[0]({"hook_event_name": name, **use, **more}, key, None), {})
+            expect(await hooks[name][0].hooks[0]({"hook_event_name": name, **session, **use, **more}, key, None), {})
 
     return Contestant(call_async=call, recorded=actions(), has_effect=False)
