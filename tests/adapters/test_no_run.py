@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import pytest
 from agents import FunctionTool
 from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
 from pydantic_ai.toolsets import FunctionToolset
 
 from stayhand.adapters.loops import AnthropicTools, Paused
@@ -71,3 +72,14 @@ def test_a_prompt_that_all_graphs_share_does_not_make_them_one_conversation():
     prompt = [SystemMessage("Help", id="system"), HumanMessage("An example", id="example")]
     states = [{"messages": [*prompt, HumanMessage("Reset it", id=name)]} for name in ("ann", "bob")]
     assert [identities.conversation(state) for state in states] == ["ann", "bob"]
+
+
+def test_a_counted_id_resumes_with_new_objects_only_in_its_own_thread(shop):
+    @shop.gate.tool("final", live=["session"])
+    def pay(config: RunnableConfig, session): ...
+
+    def call(thread):
+        given = {"config": {"configurable": {"thread_id": thread}}, "session": object()}
+        return shop.gate.call("pay", given, call_id="call_0").id
+
+    assert call("ann") == call("ann") != call("bob")

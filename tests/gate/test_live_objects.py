@@ -169,6 +169,11 @@ class Customer:
         self.name = name
 
 
+class Token(str):
+    def __repr__(self):
+        return "***"
+
+
 def closing_accounts(gate, preview=None):
     @gate.tool("final", preview=preview, live=["customer"])
     def close(customer):
@@ -265,12 +270,12 @@ def test_with_no_run_an_approval_is_not_spent_on_someone_elses_call(make_gate, m
 
 
 @pytest.mark.parametrize("route", ["run", "approve"])
-@pytest.mark.parametrize("as_given", [Customer, str])
-def test_with_no_run_a_call_id_that_starts_again_makes_no_repeat(make_gate, route, as_given):
+@pytest.mark.parametrize(("as_given", "call_id"), [(Customer, "c1"), (str, "functions.close:0"), (Token, "call_0")])
+def test_with_no_run_a_call_id_that_starts_again_makes_no_repeat(make_gate, route, as_given, call_id):
     gate = make_gate({"default": route})
     gate.tool("final", name="close", live=["customer", "region"])(lambda customer, region: None)
     _, bobs = (
-        gate.call("close", {"customer": as_given(name), "region": "eu"}, call_id="call_0") for name in ("ann", "bob")
+        gate.call("close", {"customer": as_given(name), "region": "eu"}, call_id=call_id) for name in ("ann", "bob")
     )
     assert (bobs.repeat, bobs.status) == (False, "awaiting_approval")
 
@@ -293,13 +298,33 @@ def test_another_object_as_an_argument_is_not_taken_for_the_same_write(make_gate
         assert fate(upload(io.BytesIO(b"corrected"))) == "possible_duplicate"
 
 
+def test_a_caller_that_comes_back_to_its_run_in_another_process_joins_its_waiting_call(make_gate, monkeypatch):
+    asked = mailer(make_gate(ASK))(Connection())
+    monkeypatch.setattr("stayhand.gate.tool.this_process", lambda: "another")
+    assert mailer(make_gate(ASK))(Connection()).id == asked.id
+
+
+def test_a_live_argument_that_is_none_carries_nothing(make_gate):
+    gate, ids = make_gate({"default": "run"}), set()
+    close = closing_accounts(gate)
+    for _ in range(2):
+        with gate.run():
+            ids.add(close(None).id)
+    assert len(ids) == 1
+
+
 def test_an_equal_value_as_an_argument_is_the_same(make_gate):
     class OrderId:
         def __hash__(self):
             return 7
 
+        def __repr__(self):
+            return "7"
+
+    class InvoiceId(OrderId): ...
+
     refund = make_gate({"default": "run"}).tool("final", name="refund")(lambda order: None)
-    assert refund(OrderId()).id == refund(OrderId()).id
+    assert refund(OrderId()).id == refund(OrderId()).id != refund(InvoiceId()).id
 
 
 def test_with_no_run_another_processs_waiting_call_with_other_secrets_is_not_joined(tmp_path):
@@ -317,7 +342,7 @@ def test_with_no_run_a_retry_for_one_account_is_a_repeat_though_its_live_text_an
     assert close("request 1").id == close("request 2").id
 
 
-def test_objects_of_two_classes_are_not_the_same_for_having_one_hash(make_gate):
+def test_a_method_knows_its_own_object_again_though_it_has_slots(make_gate):
     gate = make_gate({"default": "run"})
 
     @dataclass(frozen=True, slots=True)
