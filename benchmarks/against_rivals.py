@@ -144,7 +144,10 @@ def mcp(track):
     def added(name, lane=SMALL):
         return results[name][lane].p50 - results["direct"][lane].p50
 
-    rows = [[name, *timing(results[name][SMALL]), ms(added(name)), ms(added(name, LARGE))] for name in results]
+    rows = [
+        [name, *timing(results[name][SMALL]), *("" if name == "direct" else ms(added(name, n)) for n in (SMALL, LARGE))]
+        for name in results
+    ]
     table("MCP over stdio, SQLite", ["path", *TIMING_COLUMNS, "added ms", "added ms, 1 MB"], rows)
     if track.rivals:
         rival = added("FastMCP, guarding nothing")
