@@ -1,7 +1,7 @@
 """One connection to PostgreSQL, which runs many statements in a round trip.
 
 Values travel beside their statement, never in its text: the server logs the text of one that fails, and `erase`
-cannot reach its log. psycopg's own pipelines do this too, at several times the cost of libpq's.
+cannot reach its log.
 """
 
 import math
