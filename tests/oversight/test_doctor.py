@@ -50,3 +50,12 @@ def test_a_file_that_is_no_ledger(tmp_path):
     (path := tmp_path / "notes.txt").write_text("not a database " * 100)
     result = stayhand("doctor", "--store", path)
     assert result.code == 1 and "unavailable" in result.out
+
+
+def test_a_cleared_call_whose_live_objects_have_gone(make_gate, maria):
+    gate = make_gate()
+    asked = gate.tool("final", name="send", live=["connection"])(lambda connection: None)(object())
+    gate.close()
+    maria.approve(asked.id)
+    [finding] = [finding for finding in diagnose(maria) if finding.check == "actions"]
+    assert (finding.level, asked.id in finding.text) == ("warning", True)

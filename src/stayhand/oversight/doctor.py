@@ -111,11 +111,14 @@ def _actions(session: Session, pending: list[Action]) -> Iterator[Finding]:
     doubted = [action for action in pending if action.status in IN_DOUBT]
     slow = [a for a in pending if a.status in ACTIVE and a.holder and now - a.changed_at > _SLOW_AFTER]
     failed = [action for action in pending if action.status == "undo_failed"]
+    tied = [a for a in pending if a.status == "ready" and a.live and not a.needs_caller]
+    stranded = [action for action in tied if unattended_advice(session, action)]
     troubles: list[tuple[Literal["warning", "problem"], str, list[Action]]] = [
         ("problem", "the outcome is unknown", doubted),
         ("problem", f"due for over {format_duration(STUCK_AFTER)}, and a live worker has not taken it", stuck),
         ("warning", f"running for over {format_duration(_SLOW_AFTER)}", slow),
         ("warning", "the undo failed", failed),
+        ("warning", "no worker has its live objects, so it runs only if its agent makes the call again", stranded),
     ]
     for level, text, found in troubles:
         if found:
