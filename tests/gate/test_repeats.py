@@ -426,3 +426,10 @@ def test_the_order_of_a_mappings_keys_does_not_make_another_call(make_gate):
     def order(quantities: dict[int, int]): ...
 
     assert [order({1: 5, 2: 7}).repeat, order({2: 7, 1: 5}).repeat] == [False, True]
+
+
+def test_another_runs_waiting_call_does_not_send_the_model_to_a_tool_that_would_refuse_it(make_gate):
+    desk = Desk(make_gate, {"default": "approve"})
+    first, again = (in_a_new_run(desk, desk.refund, "o1") for _ in range(2))
+    assert ["action_status tells you" in outcome.message for outcome in (first, again)] == [True, False]
+    assert (again.id, "Another run made it" in again.message) == (first.id, True)

@@ -14,6 +14,7 @@ _AFTER_REFUSAL: dict[Code | None, str] = {
     "halted": "Do not retry or look for another way; a person must resume it.",
 }
 _WAIT = "Do not call it again; action_status tells you what became of it."
+_WAIT_ELSEWHERE = "Do not call it again. Another run made it, so action_status here does not know it."
 
 # `{what}` names the resolved effect, `{who}` the verdict's author, and `{error}` what went wrong.
 _TEMPLATES = {
@@ -67,7 +68,7 @@ def describe(action: Action) -> str:
     return f"{head} ({shorten('; '.join(extent), 500)})" if extent else head
 
 
-def message(action: Action, *, repeat: bool = False, dry_run: bool = False) -> str:
+def message(action: Action, *, repeat: bool = False, dry_run: bool = False, foreign: bool = False) -> str:
     decision, what = action.decision, describe(action)
     if action.status == "refused":
         advice = _AFTER_REFUSAL.get(decision.code, _POINTLESS)
@@ -84,7 +85,8 @@ def message(action: Action, *, repeat: bool = False, dry_run: bool = False) -> s
         "who": sentence(f" by {verdict.by}" + (f": {verdict.reason}" if verdict.reason else "")) if verdict else ".",
         "release": format_instant(action.release_at) if action.release_at else "",
     }
-    parts = [_template(action).format(**fields)]
+    template = _template(action)
+    parts = [(template.replace(_WAIT, _WAIT_ELSEWHERE) if foreign else template).format(**fields)]
     if repeat:
         parts.insert(0, "This repeats an earlier call, so there is one action, not two.")
     if action.is_plan and action.error and action.status not in ("failed", "unknown"):

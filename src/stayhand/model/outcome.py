@@ -113,7 +113,8 @@ class Outcome(Generic[T]):
 
     @property
     def message(self) -> str:
-        return f"{message(self.record, repeat=self.repeat, dry_run=self.dry_run)} {self._note}".strip()
+        text = message(self.record, repeat=self.repeat, dry_run=self.dry_run, foreign=self.foreign)
+        return f"{text} {self._note}".strip()
 
     @property
     def result(self) -> T | None:
