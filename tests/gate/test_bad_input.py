@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 from pydantic import BeforeValidator
 
-from stayhand import BadInput, Blocked, PolicyError
+from stayhand import BadInput, Blocked, Effect, PolicyError
 from tests.gate.desk import Desk, fate, sqlite_only
 
 MIB = 1024 * 1024
@@ -215,3 +215,12 @@ def test_a_ledger_migrated_under_a_running_process_is_refused(make_gate, clock):
     clock.advance(minutes=2)
     desk.gate.work()
     assert desk.did == []
+
+
+@sqlite_only
+@pytest.mark.parametrize("field", ["summary", "facts", "changes", "details", "restore"])
+def test_an_effects_field_that_is_too_large_is_named(gate, field):
+    large = "x" * (16 * MIB + 1)
+    effect = Effect(**{field: {"notes": large} if field == "facts" else large})
+    outcome = gate.tool("final", name="act", preview=lambda: effect)(lambda: None)()
+    assert (outcome.code, f"`{field}`: it is larger than 16 MiB" in outcome.message) == ("preview_failed", True)

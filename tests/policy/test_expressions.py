@@ -1,6 +1,6 @@
 import pytest
 
-from stayhand import Effect
+from stayhand import Effect, PolicyError
 from stayhand.gate.gate import SimulatedGate
 
 
@@ -77,3 +77,14 @@ def test_a_truth_is_compared_with_true_or_false_as_usual(form, sign, literal, fa
     holds = (fact == literal) == (sign == "==")
     when = form.format(sign=sign, literal=str(literal).lower())
     assert call(when, {"x": fact}).route == ("approve" if holds else "run")
+
+
+@pytest.mark.parametrize(("when", "words"), [("facts.x == tru", "did you mean `true`"), ("  ", "empty")])
+def test_a_slip_in_a_condition_is_named(when, words):
+    with pytest.raises(PolicyError, match=words):
+        call(when, {})
+
+
+@pytest.mark.parametrize(("when", "hinted"), [("facts.x == true", False), ("facts.x * 2 > 1.0", True)])
+def test_only_arithmetic_that_fails_gets_advice_on_arithmetic(when, hinted):
+    assert ("arithmetic" in " ".join(call(when, {"x": 1.5}).why)) == hinted

@@ -94,7 +94,8 @@ def _events(message: Json) -> Iterator[_Asked | _Answered | str]:
             if older := message.get("function_call"):
                 yield _openai_call(None, msgspec.convert(older, Json))
     elif role not in ("system", "developer") and kind is None:
-        raise BadInput("it is neither an OpenAI nor an Anthropic message, since it has no such `role`")
+        roles = "user, assistant, tool or system"
+        raise BadInput(f"it is neither an OpenAI nor an Anthropic message: its `role` is {role!r:.40}, not {roles}")
 
 
 def _openai_call(call_id: Any, call: Json) -> _Asked:

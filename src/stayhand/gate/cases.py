@@ -19,7 +19,7 @@ from stayhand.ledger import actions
 from stayhand.ledger.session import Session
 from stayhand.model.action import Action, Call
 from stayhand.model.decision import Decision
-from stayhand.model.effect import Effect
+from stayhand.model.effect import Effect, packed_field
 from stayhand.model.errors import BadAmount, BadInput, NotDone, PolicyError
 from stayhand.model.instants import SECOND, to_instant
 from stayhand.model.marks import Marks
@@ -172,7 +172,8 @@ def _resolve(core: Core, tool: Tool, frame: Frame, request: Request) -> Steps[tu
         effect = tool.rule.mapper.extend(effect, call.arguments | request.unmasked, call.run)
     if effect is NO_EFFECT:
         return effect, None
-    restore, effect = None if effect.restore is None else pack(effect.restore, exact=True), effect.stored()
+    given, effect = effect.restore, effect.stored()
+    restore = None if given is None else packed_field("restore", lambda: pack(given, exact=True))
     if request.secrets and masked(restore, request.secrets) != restore:
         raise BadInput("`restore` holds a secret argument; have the undo read it from action.arguments")
     encode(effect)  # text that cannot be stored is found here, not inside a transaction

@@ -127,7 +127,10 @@ class Lifecycle:
         unmatched = [rule for rule in core.policy.rules if not any(matches_any(tool, [rule]) for tool in core.tools)]
         if unmatched and self._threads:
             _log.warning(
-                "stayhand: the policy has rules that match no tool of %s: %s", core.name, listed(unmatched, 20)
+                "stayhand: the policy has rules that match no tool of %s so far: %s. Check the spelling, unless they "
+                "are for tools that an adapter has yet to meet",
+                core.name,
+                listed(unmatched, 20),
             )
 
     def _say_what_waits(self) -> None:

@@ -1,7 +1,7 @@
 """What a call would do to the world, as its preview resolved it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -96,16 +96,20 @@ class Effect(msgspec.Struct, kw_only=True, omit_defaults=True):
         packer = Packer()
         copy = replace(
             self,
-            summary=packer.pack(str(self.summary or ""), 0),
+            summary=packed_field("summary", lambda: packer.pack(str(self.summary or ""), 0)),
             affected=_readable(dict(self.affected)) if self.affected else {},
-            facts={str(name): packer.pack(fact, 0) for name, fact in (self.facts or {}).items()},
+            facts=packed_field(
+                "facts", lambda: {str(k): packer.pack(fact, 0) for k, fact in (self.facts or {}).items()}
+            ),
             uncertain=bool(self.uncertain),
             restore=None,
         )
-        if self.changes is not None:
-            copy.changes = _readable(self.changes if isinstance(self.changes, str) else dict(self.changes))
+        if (changes := self.changes) is not None:
+            copy.changes = packed_field(
+                "changes", lambda: _readable(changes if isinstance(changes, str) else dict(changes))
+            )
         if self.details is not None:
-            copy.details = _readable(self.details)
+            copy.details = packed_field("details", lambda: _readable(self.details))
         for name in ("reason_code", "justification", "contact", "phrase"):
             if (words := getattr(self, name)) is not None:
                 setattr(copy, name, str(_readable(words)))
@@ -171,6 +175,14 @@ def _consequences(given: Any) -> list[Consequence]:
             item = Consequence(item) if isinstance(item, str) else Consequence(*item)
         found.append(Consequence(str(item.text), bool(item.reversible)))
     return found
+
+
+def packed_field(name: str, packed: Callable[[], Any]) -> Any:
+    """So that an error says which field could not be stored."""
+    try:
+        return packed()
+    except BadInput as error:
+        raise BadInput(f"the effect's `{name}`: {error}") from None
 
 
 def _readable(value: Any) -> Any:

@@ -110,7 +110,9 @@ class Expression:
         except Exception as error:
             problem = str(error).partition(". CEL does not")[0]
             if "overload" in problem or "Unsupported" in problem or "Undefined variable or function" in problem:
-                problem = "a value is null or of the wrong type (in arithmetic, write 2.0 beside a decimal)"
+                problem = "a value is null or of the wrong type"
+                if re.search(r"[-+*/%]", STRING.sub("", self.source)):
+                    problem += " (in arithmetic, write 2.0 beside a decimal)"
             raise PolicyError(f"`{shorten(self.source, 200)}` failed: {shorten(problem, 200)}") from None
 
     def holds(self, context: Any) -> bool:
@@ -124,7 +126,9 @@ class Expression:
         allowed = {*variables, *_CEL_NAMES, *_LOOP_NAME.findall(self.source)}
         for name in self._program.variables():
             if name not in allowed and not name.startswith("@"):
-                raise PolicyError(f"`{name}` is not known here; {did_you_mean(name, variables)}")
+                raise PolicyError(
+                    f"`{name}` is not known here; {did_you_mean(name, [*variables, 'true', 'false', 'null'])}"
+                )
         functions = [*_OUR_FUNCTIONS, *_CEL_NAMES]
         for name in self._program.functions():
             if name[0].isalpha() and name not in functions:
@@ -169,6 +173,8 @@ class Inputs:
 
 @lru_cache(maxsize=4096)
 def _compile(source: str) -> Any:
+    if not source.strip():
+        raise PolicyError("an expression is empty")
     depth = deepest = 0
     for character in STRING.sub("", source[:MAX_LENGTH]):
         depth += (character in "([{") - (character in ")]}")

@@ -95,7 +95,8 @@ def judge(policy: Policy, call: Call, strangers: Sequence[str], now: int) -> Rul
 
 def cannot_judge(error: object) -> tuple[str, str]:
     """For people, and for the model, which must see neither a rule nor the facts in its error."""
-    return f"the policy cannot judge it: {error}", "The policy cannot judge it: something that a rule needs is missing"
+    say = "The policy cannot judge it: something that a rule needs is missing, or of the wrong type"
+    return f"the policy cannot judge it: {error}", say
 
 
 def _rule_on(policy: Policy, rule: Rule, call: Call, strangers: tuple[str, ...]) -> Ruling:
