@@ -165,6 +165,7 @@ def test_of_rival_answers_to_a_request_one_stands(store, bank, rival, ending):
 
 def test_an_approval_racing_its_expiry_either_runs_once_or_expires(store, bank):
     world = World(store, bank)
+    world.policy["approvals"]["expire_after"] = "10s"
     ids = waiting_actions(world, "pay_if_approved")
     began = world.now()
 
@@ -173,7 +174,7 @@ def test_an_approval_racing_its_expiry_either_runs_once_or_expires(store, bank):
         for action_id in ids:
             together()
             if number % 2:  # by these processes' clocks, its time has run out
-                world._began = began + 5 * 3600
+                world._began = began + 20  # less than a lease, or a running attempt would look lost to them
                 desk.gate.outcome(action_id)
             elif desk.ask_person("approve", action_id):
                 accepted.append(action_id)
